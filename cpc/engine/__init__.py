@@ -1,0 +1,1 @@
+"""Runs SQL steps and parallel tasks, locally or on Spark. It knows no method."""

@@ -1,0 +1,90 @@
+"""What every engine offers. SQL is written in DuckDB's dialect."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cpc.engine.tasks import available_cores
+from cpc.errors import CpcError, require, suggestion
+
+ENGINES = ("duckdb", "spark")
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where work runs, and with how much. It never changes a result."""
+
+    engine: str = "duckdb"
+    threads: int | None = None
+    memory_limit: str | None = None
+    master: str | None = None
+
+    def __post_init__(self) -> None:
+        require(self.engine in ENGINES, f"Unknown --engine '{self.engine}'. {suggestion(self.engine, ENGINES)}")
+        require(self.threads is None or 1 <= self.threads <= 1024, f"--threads is {self.threads}; give 1 to 1024.")
+        require(self.master is None or self.engine == "spark", "--master names a Spark cluster. Add --engine spark.")
+
+    @property
+    def cores(self) -> int:
+        return self.threads or available_cores()
+
+
+class QueryError(CpcError):
+    def __init__(self, step: str, cause: str) -> None:
+        self.step, self.cause = step, " ".join(cause.split("\n\nLINE")[0].split())[:600]
+        super().__init__(f"{step} failed: {self.cause}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.step, self.cause)
+
+
+class Engine(ABC):
+    compute: Compute
+
+    @abstractmethod
+    def query(self, sql: str, step: str = "A query") -> pl.DataFrame: ...
+
+    @abstractmethod
+    def confined_query(self, sql: str, step: str, table: str, views: dict[str, str]) -> pl.DataFrame:
+        """One untrusted SELECT, which can read only `table` and these views of it."""
+
+    @abstractmethod
+    def define(self, name: str, sql: str, keep: bool = False) -> None:
+        """Name a query. With `keep`, its rows are computed once and held."""
+
+    @abstractmethod
+    def register(self, name: str, frame: Any) -> None: ...
+
+    @abstractmethod
+    def register_parquet(self, name: str, paths: Sequence[Path]) -> None: ...
+
+    @abstractmethod
+    def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]: ...
+
+    @abstractmethod
+    def scratch(self) -> Path:
+        """A private folder that is removed when the engine closes."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def count(self, relation: str, condition: str = "true") -> int:
+        return int(self.query(f"SELECT count(*) AS n FROM {relation} WHERE {condition}").item())
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: object) -> str:
+    import duckdb
+
+    return str(duckdb.ConstantExpression(value))  # type: ignore[arg-type]
+
+
+def literals(values: Iterable[object]) -> str:
+    return ", ".join(map(literal, values))

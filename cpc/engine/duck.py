@@ -1,0 +1,109 @@
+"""The local engine."""
+
+import glob
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from cpc.engine.base import Compute, Engine, QueryError, literals
+from cpc.engine.tasks import on_threads
+from cpc.errors import require
+
+
+class _Stream:
+    """Shows DuckDB only the Arrow C stream of a frame, which needs no pyarrow."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._frame.__arrow_c_stream__()
+
+
+class DuckEngine(Engine):
+    def __init__(self, compute: Compute) -> None:
+        self.compute = compute
+        self._scratch = tempfile.TemporaryDirectory(prefix="cpc-")
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "threads": compute.cores,
+            "temp_directory": str(self.scratch() / "spill"),
+        }
+        if compute.memory_limit:
+            settings["memory_limit"] = compute.memory_limit
+        with _explained("--memory-limit (a size such as 1GB)"):
+            self.connection = duckdb.connect(config=settings)
+        self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+    def query(self, sql: str, step: str = "A query") -> pl.DataFrame:
+        with _explained(step):
+            return pl.DataFrame(self.connection.sql(sql))
+
+    def execute(self, sql: str, step: str) -> None:
+        with _explained(step):
+            self.connection.execute(sql)
+
+    def confined_query(self, sql: str, step: str, table: str, views: dict[str, str]) -> pl.DataFrame:
+        check_one_select(sql, step)
+        with closing(DuckEngine(self.compute)) as cell:
+            cell.register(table, self.connection.sql(f"FROM {table}"))
+            for name, view in views.items():
+                cell.define(name, view)
+            cell.execute("SET enable_external_access = false; SET lock_configuration = true", step)
+            return cell.query(sql, step)
+
+    def define(self, name: str, sql: str, keep: bool = False) -> None:
+        self.execute(f"CREATE OR REPLACE {'TABLE' if keep else 'VIEW'} {name} AS {sql}", f"The step '{name}'")
+
+    def register(self, name: str, frame: Any) -> None:
+        is_pandas = type(frame).__module__.startswith("pandas")
+        with _explained("Reading the data frame"):
+            self.connection.register("incoming", frame if is_pandas else _Stream(frame))
+        self.define(name, "FROM incoming", keep=True)
+        self.connection.unregister("incoming")
+
+    def register_parquet(self, name: str, paths: Sequence[Path]) -> None:
+        self.define(name, f"FROM read_parquet({file_list(paths)}, union_by_name = true)")
+
+    def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        return on_threads(self.compute.cores, task, items)
+
+    def scratch(self) -> Path:
+        return Path(self._scratch.name)
+
+    def close(self) -> None:
+        self.connection.close()
+        self._scratch.cleanup()
+
+
+def file_list(paths: Sequence[Path]) -> str:
+    """Paths as a DuckDB list. It would read a name with brackets or a star as a pattern."""
+    return f"[{literals(glob.escape(str(path.absolute())) for path in paths)}]"
+
+
+def check_one_select(sql: str, step: str) -> None:
+    with _explained(step):
+        statements = duckdb.extract_statements(sql)
+    is_select = len(statements) == 1 and statements[0].type == duckdb.StatementType.SELECT
+    require(is_select, f"{step} must be exactly one SELECT statement.")
+
+
+@contextmanager
+def _explained(step: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException as error:
+        raise KeyboardInterrupt from error
+    except (duckdb.Error, pl.exceptions.ComputeError) as error:  # a streamed result fails inside polars
+        raise QueryError(step, str(error)) from None
+    except RuntimeError as error:
+        if "interrupted" in str(error).lower():
+            raise KeyboardInterrupt from error
+        raise
