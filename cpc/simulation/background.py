@@ -1,0 +1,100 @@
+"""Fraud that no breach caused: a standing risk, waves, and merchants who cheat their own customers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpc.scenario.settings import Scenario
+from cpc.simulation.clock import Clock
+from cpc.simulation.consumers import Consumers
+from cpc.simulation.frauds import Frauds, Gang, mark_rows
+from cpc.simulation.merchants import Merchants
+from cpc.simulation.spending import Purchases
+from cpc.tables import DAY_SECONDS, Array
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    """What all blocks share of the background."""
+
+    region_risk: Array
+    niches: Array
+    rogues: Array
+    rogue_entry: Array  # each rogue's entry in the scenario
+    rogue_opens: Array
+
+    @classmethod
+    def draw(cls, scenario: Scenario, merchants: Merchants, rng: np.random.Generator) -> "Backdrop":
+        wanted = scenario.background
+        risk = rng.lognormal(0, wanted.region_spread, scenario.merchants.regions)
+        first_pinned = len(merchants) - len(scenario.pinned_shares)
+        niches = first_pinned + len(scenario.merchants.giants) + np.arange(len(wanted.niches))
+        entry = np.repeat(np.arange(len(wanted.rogues)), [rogue.count for rogue in wanted.rogues]).astype(int)
+        pinned = np.array([rogue.share is not None for rogue in wanted.rogues], bool)[entry]
+        first_rogue = first_pinned + len(scenario.merchants.giants) + len(niches)
+        rogues = np.where(pinned, first_rogue + np.cumsum(pinned) - 1, rng.integers(0, first_pinned, len(entry)))
+        days = np.array([rogue.days for rogue in wanted.rogues], int)[entry]
+        opens = rng.integers(0, np.maximum(scenario.days - days, 0) + 1) * DAY_SECONDS
+        return cls(risk / (risk @ merchants.region_shares), niches, rogues, entry, opens)
+
+
+@dataclass(frozen=True)
+class BlockSetting:
+    """One block's honest world, on which fraud is laid."""
+
+    scenario: Scenario
+    clock: Clock
+    consumers: Consumers
+    purchases: Purchases
+    watched_rows: Array  # the rows at merchants that have a role
+
+
+def background_frauds(
+    block: BlockSetting, backdrop: Backdrop, gang: Gang, rng: np.random.Generator
+) -> Iterator[Frauds]:
+    scenario, clock, consumers, purchases = block.scenario, block.clock, block.consumers, block.purchases
+    wanted, offsets = scenario.background, purchases.offsets
+    risk = _standing_risk(block, backdrop)
+    if wanted.purchase_rate:
+        yield Frauds.on_rows(purchases, mark_rows(offsets[:-1], offsets[1:], wanted.purchase_rate * risk, rng)[0])
+    if wanted.yearly_rate:
+        hit = np.repeat(
+            np.arange(len(risk)), rng.poisson(np.minimum(wanted.yearly_rate * risk, 365) * clock.days / 365)
+        )
+        begins = rng.uniform(0, clock.end, len(hit))
+        yield gang.spend(hit, begins, begins - DAY_SECONDS, clock, rng)
+    for wave in wanted.waves:
+        in_reach = consumers.home == wave.region_rank - 1 if wave.region_rank else True
+        hit = np.flatnonzero(in_reach & (rng.random(len(risk)) < wave.share))
+        begins = rng.uniform(*clock.span(wave.start, wave.end), len(hit))
+        yield gang.spend(hit, begins, begins - DAY_SECONDS, clock, rng).caused_by("wave")
+    for entry in range(len(wanted.rogues)):
+        yield _rogue_frauds(block, backdrop, entry, rng).caused_by("rogue")
+    if rate := scenario.issuer.false_claims:
+        yield Frauds.on_rows(purchases, mark_rows(offsets[:-1], offsets[1:], rate, rng)[0]).caused_by("false-claim")
+
+
+def _standing_risk(block: BlockSetting, backdrop: Backdrop) -> Array:
+    wanted, consumers, purchases = block.scenario.background, block.consumers, block.purchases
+    risk = backdrop.region_risk[consumers.home]
+    risk *= (consumers.rate / block.scenario.consumers.daily_rate) ** wanted.activity_power
+    risk *= np.exp(wanted.online_risk * (consumers.online - block.scenario.consumers.online_share))
+    for niche, merchant in zip(wanted.niches, backdrop.niches, strict=True):
+        rows = block.watched_rows[purchases.merchant[block.watched_rows] == merchant]
+        risk[np.unique(purchases.consumer_of(rows))] *= niche.risk
+    return risk
+
+
+def _rogue_frauds(block: BlockSetting, backdrop: Backdrop, entry: int, rng: np.random.Generator) -> Frauds:
+    rogue, purchases, rows = block.scenario.background.rogues[entry], block.purchases, block.watched_rows
+    opens = np.full(block.scenario.merchants.count, block.clock.end)
+    opens[backdrop.rogues[backdrop.rogue_entry == entry]] = backdrop.rogue_opens[backdrop.rogue_entry == entry]
+    since = purchases.second[rows] - opens[purchases.merchant[rows]]
+    rows = rows[(since >= 0) & (since < rogue.days * DAY_SECONDS) & (rng.random(len(rows)) < rogue.rate)]
+    if not rogue.delay_days:
+        return Frauds.on_rows(purchases, rows)
+    bought = purchases.second[rows].astype(np.int64)
+    again = block.clock.same_day(bought + (1 + rng.exponential(rogue.delay_days, len(rows))) * DAY_SECONDS, rng)
+    frauds = Frauds.at(purchases.consumer_of(rows), again, purchases.merchant[rows], stolen_at=bought)
+    return frauds[again < block.clock.end]

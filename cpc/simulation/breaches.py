@@ -1,0 +1,72 @@
+"""What a breach does: which cards it exposes, and the fraud that follows."""
+
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+
+import numpy as np
+
+from cpc.scenario.settings import Breach
+from cpc.simulation.clock import Clock
+from cpc.simulation.frauds import Frauds, Gang, mark_rows
+from cpc.simulation.spending import Purchases
+from cpc.tables import DAY_SECONDS, Array
+
+
+@dataclass(frozen=True)
+class Leak:
+    """One breach, with its own dates, at its place."""
+
+    settings: Breach
+    gang: Gang
+    merchants: Array
+    terminal: int | None = None  # numbered within the merchant
+
+    def exploit_window(self, last_day: date) -> tuple[date, date]:
+        """The dump's dates, or else the days that hold about nine in ten first uses."""
+        breach = self.settings
+        if breach.exploit_start and breach.exploit_end:
+            return breach.exploit_start, breach.exploit_end
+        leak_days = (min(breach.leak_end, last_day) - breach.leak_start).days + 1
+        rng = np.random.default_rng(0)
+        days = rng.uniform(0, leak_days, 4000) + _delays(breach, 4000, rng) + rng.uniform(0, breach.use_days, 4000)
+        first, last = (breach.leak_start + timedelta(days=int(day)) for day in np.quantile(days, [0.05, 0.95]))
+        return min(first, last_day), min(last, last_day)
+
+
+def exposing_rows(leak: Leak, purchases: Purchases, candidates: Array, clock: Clock) -> Array:
+    """Each exposed consumer's first purchase in the leak, from among `candidates`."""
+    opens, closes = clock.span(leak.settings.leak_start, leak.settings.leak_end)
+    second = purchases.second[candidates]
+    rows = candidates[(second >= opens) & (second < closes)]
+    rows = rows[np.isin(purchases.merchant[rows], leak.merchants)]
+    if leak.terminal is not None and purchases.terminal is not None:
+        rows = rows[purchases.terminal[rows] == leak.terminal]
+    return rows[np.diff(purchases.consumer_of(rows), prepend=-1) > 0]
+
+
+def exploit(
+    breach: Breach, gang: Gang, purchases: Purchases, exposed: Array, clock: Clock, rng: np.random.Generator
+) -> Frauds:
+    """The fraud on the cards exposed by these rows. Its `theft` indexes `exposed`."""
+    used = np.flatnonzero(rng.random(len(exposed)) < breach.captured * breach.used)
+    consumer, stolen_at = purchases.consumer_of(exposed[used]), purchases.second[exposed[used]].astype(np.int64)
+    if breach.exploit_start and breach.exploit_end:
+        opens, closes = clock.span(breach.exploit_start, breach.exploit_end)
+        first = np.maximum(opens, stolen_at + 1)
+        last = np.maximum(closes, first)
+    else:
+        first = stolen_at + 1 + _delays(breach, len(used), rng) * DAY_SECONDS
+        last = first + breach.use_days * DAY_SECONDS
+    if breach.fraud_rate is None:
+        frauds = gang.spend(consumer, rng.uniform(first, last), stolen_at, clock, rng)
+        in_time = (last > first) | (breach.exploit_start is None)
+        frauds = frauds[(frauds.second > frauds.stolen_at) & in_time[frauds.theft]]
+    else:
+        ranges = purchases.row_from(consumer, first), purchases.row_from(consumer, last)
+        rows, theft = mark_rows(*ranges, breach.fraud_rate, rng)
+        frauds = Frauds.on_rows(purchases, rows, theft=theft, stolen_at=stolen_at[theft])
+    return replace(frauds, theft=used[frauds.theft])
+
+
+def _delays(breach: Breach, count: int, rng: np.random.Generator) -> Array:
+    return rng.gamma(breach.delay_shape, breach.delay_days / breach.delay_shape, count)

@@ -1,0 +1,72 @@
+"""What the issuer learns of the fraud, and the cards that it closes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from cpc.scenario.settings import Issuer
+from cpc.simulation.frauds import CAUSES, Frauds
+from cpc.tables import DAY_SECONDS, Array
+
+NEVER = 2**40
+MAX_CARDS_PER_CONSUMER = 8
+_DELAY_SHAPE = 2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The fraud that took place, in order of consumer and time, and when cards were replaced."""
+
+    frauds: Frauds
+    reported: Array  # NEVER for fraud that is unreported when the data ends
+    reissued_consumer: Array
+    reissued_at: Array
+
+    def card_count_before(self, consumer: Array, second: Array) -> Array:
+        """How many of each consumer's cards had been closed by then."""
+        closings = self.reissued_consumer << 32 | self.reissued_at
+        consumer = consumer.astype(np.int64)
+        return np.searchsorted(closings, consumer << 32 | second, "right") - np.searchsorted(closings, consumer << 32)
+
+
+def report_times(frauds: Frauds, issuer: Issuer, rng: np.random.Generator) -> Array:
+    episodes = frauds.episode.max(initial=-1) + 1
+    noticed = np.full(episodes, NEVER)
+    np.minimum.at(noticed, frauds.episode[frauds.claimable], frauds.second[frauds.claimable])
+    noticed += (rng.gamma(_DELAY_SHAPE, issuer.report_delay_days / _DELAY_SHAPE, episodes) * DAY_SECONDS).astype(int)
+    detected = (rng.random(episodes) < issuer.detected)[frauds.episode] | (frauds.cause == CAUSES.index("false-claim"))
+    return np.where(detected & frauds.claimable, np.maximum(noticed[frauds.episode], frauds.second), NEVER)
+
+
+def settle(frauds: Frauds, issuer: Issuer, end: int, rng: np.random.Generator) -> Outcome:
+    # One purchase is fraud at most once; where causes coincide, the earlier part (a breach) keeps it.
+    added = frauds.row < 0
+    kept = np.concatenate(
+        [np.flatnonzero(~added)[np.unique(frauds.row[~added], return_index=True)[1]], np.flatnonzero(added)]
+    )
+    frauds = frauds[kept[np.lexsort((frauds.second[kept], frauds.consumer[kept]))]]
+    reported = report_times(frauds, issuer, rng)
+    reported[reported >= end] = NEVER
+    if not issuer.reissue:
+        return Outcome(frauds, reported, np.empty(0, np.int64), np.empty(0, np.int64))
+    alive, closes_at = _close_cards(frauds.consumer, frauds.second, frauds.stolen_at.astype(np.int64), reported)
+    closing = closes_at < NEVER
+    return Outcome(frauds[alive], reported[alive], frauds.consumer[closing], closes_at[closing])
+
+
+@njit(cache=True, nogil=True)
+def _close_cards(consumer: Array, second: Array, stolen_at: Array, reported: Array) -> tuple[Array, Array]:
+    """Which frauds find their card still open, and the closing time that each card's earliest report sets."""
+    alive, closes_at = np.empty(len(consumer), np.bool_), np.empty(len(consumer), np.int64)
+    pending, last_closed, cards = -1, -NEVER, 1
+    for fraud in range(len(consumer)):
+        if fraud and consumer[fraud] != consumer[fraud - 1]:
+            pending, last_closed, cards = -1, -NEVER, 1
+        if pending >= 0 and second[fraud] >= closes_at[pending]:
+            pending, last_closed, cards = -1, closes_at[pending], cards + 1
+        alive[fraud], closes_at[fraud] = stolen_at[fraud] >= last_closed, NEVER
+        if alive[fraud] and reported[fraud] < NEVER and cards < MAX_CARDS_PER_CONSUMER:
+            pending = fraud if pending < 0 else pending
+            closes_at[pending] = min(closes_at[pending], reported[fraud] + 1)
+    return alive, closes_at

@@ -1,0 +1,72 @@
+"""The merchants of a world: sizes, places, chains, terminals and categories."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpc.scenario import settings
+from cpc.scenario.settings import Scenario
+from cpc.tables import Array
+
+NONE = -1
+
+
+@dataclass(frozen=True)
+class Merchants:
+    """One entry per merchant. Those with a pinned share come last, in the order of `Scenario.pinned_shares`."""
+
+    share: Array  # expected share of all purchases
+    region: Array  # NONE when online; regions are numbered from the largest
+    chain: Array  # NONE when independent
+    terminals: Array
+    category: Array
+
+    def __len__(self) -> int:
+        return len(self.share)
+
+    @property
+    def region_shares(self) -> Array:
+        local = self.region != NONE
+        shares = np.bincount(self.region[local], self.share[local])
+        return shares / shares.sum()
+
+
+def draw_merchants(scenario: Scenario, rng: np.random.Generator) -> Merchants:
+    wanted, pinned = scenario.merchants, np.array(scenario.pinned_shares)
+    free = wanted.count - len(pinned)
+    size = _sizes(wanted, free, rng)
+
+    online = np.zeros(wanted.count, bool)
+    online_share = scenario.consumers.online_share if free > wanted.regions else 0
+    if online_share:
+        online[rng.permutation(free)[: np.clip(round(wanted.online * free), 1, free - wanted.regions)]] = True
+        size[online[:free]] *= online_share / size[online[:free]].sum()
+    size[~online[:free]] *= (1 - online_share) / size[~online[:free]].sum()
+    share = np.concatenate([size * (1 - pinned.sum()), pinned])
+    online[free : free + len(wanted.giants)] = True  # everyone can reach a giant
+
+    region = np.full(wanted.count, NONE, np.int32)
+    local = np.flatnonzero(~online)
+    dealt = rng.permutation(len(local)) % wanted.regions
+    region[local] = np.argsort(np.argsort(-np.bincount(dealt, share[local]), kind="stable"))[dealt]
+
+    chain = np.full(wanted.count, NONE, np.int32)
+    if wanted.chains:
+        members = local[rng.random(len(local)) < wanted.chained]
+        weights = 1 / np.arange(1, wanted.chains + 1)
+        chain[members] = rng.choice(wanted.chains, len(members), p=weights / weights.sum())
+
+    terminals = np.clip(np.round(1.5 * np.sqrt(share * wanted.count)), 1, max(wanted.terminals, 1)).astype(np.int32)
+    terminals[online] = 1
+    weights = np.array([category.share for category in wanted.categories] or [1.0])
+    category = rng.choice(len(weights), wanted.count, p=weights / weights.sum()).astype(np.uint8)
+    return Merchants(share, region, chain, terminals, category)
+
+
+def _sizes(wanted: settings.Merchants, count: int, rng: np.random.Generator) -> Array:
+    if wanted.size_curve:
+        quantiles, sizes = np.array(sorted(wanted.size_curve)).T
+        return np.exp(np.interp((rng.permutation(count) + 0.5) / count, quantiles, np.log(sizes)))
+    # Stick-breaking gives the shares that a Pitman-Yor process converges to.
+    broken = rng.beta(1 - wanted.discount, wanted.concentration + wanted.discount * np.arange(1, count + 1))
+    return np.maximum(broken * np.cumprod(np.concatenate([[1], 1 - broken[:-1]])), 1e-15)

@@ -1,0 +1,114 @@
+"""Where each breach strikes: at a pinned merchant, at a rank by size, or where it gives so many victims."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from cpc.errors import require
+from cpc.scenario.settings import Breach, Scenario
+from cpc.seeds import stream
+from cpc.simulation.breaches import Leak, exploit
+from cpc.simulation.clock import Clock
+from cpc.simulation.frauds import Gang
+from cpc.simulation.issuer import report_times
+from cpc.simulation.merchants import NONE, Merchants
+from cpc.simulation.spending import Purchases
+from cpc.tables import Array
+
+_TRIAL_THEFTS = 20_000
+_NEAR_ENOUGH = 0.1
+
+
+@dataclass(frozen=True)
+class Ground:
+    """What breaches are placed on."""
+
+    clock: Clock
+    merchants: Merchants
+    gang: Gang
+    pilot: Callable[[], Purchases]  # the purchases of the first consumers, or of all
+    consumers: int
+    reserved: Array  # merchants that have another role
+
+
+def place_breaches(scenario: Scenario, ground: Ground, seed: int) -> list[Leak]:
+    merchants, leaks = ground.merchants, []
+    free = np.ones(len(merchants), bool)
+    free[ground.reserved] = False
+    pinned = len(merchants) - sum(breach.count for breach in scenario.breaches if breach.share is not None)
+    free[pinned:] = False
+    for number, breach in enumerate(_single_breaches(scenario, stream(seed, "breach dates"))):
+        rng = stream(seed, "placement", number)
+        gang = ground.gang if scenario.thieves.shared else Gang.draw(scenario.thieves, merchants, rng)
+        if breach.share is not None:
+            struck, pinned = np.array([pinned]), pinned + 1
+        else:
+            site = _sites(breach, merchants, free, rng)
+            require(site.max() != NONE, f"Breach {number} has no {breach.kind} left to strike. Add merchants.")
+            sizes = np.bincount(site[site != NONE], merchants.share[site != NONE])
+            if breach.victims is None:
+                require(
+                    (breach.size_rank or 0) <= np.count_nonzero(sizes),
+                    f"Breach {number} has size_rank {breach.size_rank}, of {np.count_nonzero(sizes)} candidates. Lower it.",
+                )
+                chosen = np.argsort(-sizes, kind="stable")[(breach.size_rank or 1) - 1]
+            else:
+                victims = _expected_victims(scenario, breach, gang, site, sizes, ground, rng)
+                miss = np.where(sizes > 0, np.abs(np.log((victims + 1e-9) / breach.victims)), np.inf)
+                chosen = rng.choice(np.flatnonzero(miss <= max(miss.min(), _NEAR_ENOUGH)))
+            struck = np.flatnonzero(site == chosen)
+        free[struck] = False
+        leaks.append(Leak(breach, gang, struck, 0 if breach.kind == "terminal" else None))
+    return leaks
+
+
+def _single_breaches(scenario: Scenario, rng: np.random.Generator) -> Iterator[Breach]:
+    for breach in scenario.breaches:
+        for copy in range(breach.count):
+            shift = timedelta(
+                days=int(rng.integers(min(breach.shift_days, (scenario.end - breach.leak_start).days) + 1))
+            )
+            dates = ("leak_start", "leak_end", "exploit_start", "exploit_end")
+            changes = {key: getattr(breach, key) + shift for key in dates if getattr(breach, key)}
+            if breach.victims and breach.victims_up_to:
+                changes["victims"] = np.geomspace(breach.victims, breach.victims_up_to, breach.count)[copy]
+            yield breach.model_copy(update=changes | {"count": 1, "shift_days": 0})
+
+
+def _sites(breach: Breach, merchants: Merchants, free: Array, rng: np.random.Generator) -> Array:
+    """For each merchant, the candidate site that it is part of, or NONE."""
+    eligible = free.copy()
+    if breach.region_rank:
+        eligible &= merchants.region == breach.region_rank - 1
+    if breach.kind == "chain":
+        return np.where(eligible & (rng.random(len(merchants)) < breach.shops), merchants.chain, NONE)
+    if breach.kind == "terminal":
+        eligible &= merchants.terminals > 1
+    return np.where(eligible, np.arange(len(merchants)), NONE)
+
+
+def _expected_victims(
+    scenario: Scenario, breach: Breach, gang: Gang, site: Array, sizes: Array, ground: Ground, rng: np.random.Generator
+) -> Array:
+    """Per site: its distinct visitors in the leak, times the share of such cards that the issuer sees defrauded."""
+    pilot, clock = ground.pilot(), ground.clock
+    opens, closes = clock.span(breach.leak_start, breach.leak_end)
+    rows = np.flatnonzero((pilot.second >= opens) & (pilot.second < closes))
+    if breach.kind == "terminal" and pilot.terminal is not None:
+        rows = rows[pilot.terminal[rows] == 0]
+    rows = rows[site[pilot.merchant[rows]] != NONE]
+    if not len(rows):
+        return np.zeros(len(sizes))
+    visit = pilot.consumer_of(rows) * len(sizes) + site[pilot.merchant[rows]]
+    rows = rows[np.unique(visit, return_index=True)[1]]
+    visitors = np.bincount(site[pilot.merchant[rows]], minlength=len(sizes)).astype(float)
+    if pilot.consumers < ground.consumers:  # the pilot is too noisy per site, so sites of like size are pooled
+        band = np.log2(1 + np.argsort(np.argsort(-sizes))).astype(int)
+        per_size = np.bincount(band, visitors) / np.maximum(np.bincount(band, sizes), 1e-300)
+        visitors += sizes * per_size[band] * (ground.consumers / pilot.consumers - 1)
+
+    trial = exploit(breach, gang, pilot, rng.choice(rows, _TRIAL_THEFTS), clock, rng)
+    seen = report_times(trial, scenario.issuer, rng) < clock.end
+    return visitors * len(np.unique(trial.theft[seen])) / _TRIAL_THEFTS
