@@ -1,0 +1,151 @@
+"""Finds an input's files, and turns each into one that DuckDB can read: Parquet, or plain UTF-8 text."""
+
+import glob
+import gzip
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cpc.errors import CpcError, require
+from cpc.output import encoding_of, read_manifest
+from cpc.progress import notice
+
+MAX_EXPANSION = 300  # exports shrink about tenfold
+_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".psv",
+    ".tab",
+    ".dat",
+    ".parquet",
+    ".pq",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".xlsx",
+    ".gz",
+}
+_CHUNK = 1 << 20
+
+
+@dataclass(frozen=True)
+class File:
+    label: str  # as the user knows it
+    path: Path
+    kind: str  # parquet, json, csv or sheet
+
+
+def find_files(source: str | Path) -> list[Path]:
+    path = Path(source).expanduser()
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        manifest = read_manifest(path)
+        require(manifest["complete"], f"{path} is the output of an interrupted run. Make it again.")
+        folder = path / "transactions" if (path / "world.json").is_file() else path
+        found = [file for file in folder.rglob("*") if file.is_file() and not _hidden(file.relative_to(folder))]
+        found = [file for file in found if not _is_result(file, folder)]
+        if skipped := [file.name for file in found if file.suffix.lower() not in _SUFFIXES]:
+            notice(f"Not data, so not read: {', '.join(sorted(skipped)[:5])}{' and more' * (len(skipped) > 5)}.")
+        found = [file for file in found if file.suffix.lower() in _SUFFIXES]
+        require(bool(found), f"{path} holds no CSV, Parquet, JSON or xlsx file.")
+        return sorted(found)
+    found = [Path(name) for name in glob.glob(str(path), recursive=True) if Path(name).is_file()]
+    require(bool(found), f"{source}: no such file or folder. Check the path.")
+    return sorted(found)
+
+
+def _hidden(path: Path) -> bool:
+    return any(part.startswith((".", "_", "~$")) for part in path.parts)
+
+
+def _is_result(file: Path, folder: Path) -> bool:
+    """A result of an earlier run, saved in a folder below the input."""
+    return file.parent != folder and file.name in read_manifest(file.parent)["files"]
+
+
+def prepare(original: Path, scratch: Path) -> Iterator[File]:
+    """The readable form of a file: none if it is empty, and one per sheet of a workbook."""
+    label, path = str(original), original
+    if _start(path).startswith(b"\x1f\x8b"):
+        path = _unzipped(path, scratch)
+    start = _start(path)
+    if start.startswith(b"PAR1"):
+        yield File(label, path, "parquet")
+    elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        yield from _sheets(label, path, scratch)
+    elif start:
+        path = _as_utf8(label, path, scratch)
+        with path.open(encoding="utf-8", errors="replace") as file:
+            text = file.read(4096).lstrip()
+        if text:
+            yield File(label, path, "json" if text[0] == "{" or text[1:].lstrip().startswith("{") else "csv")
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(8)
+
+
+def _temporary(scratch: Path) -> Path:
+    return Path(tempfile.mkdtemp(dir=scratch)) / "copy"
+
+
+def _unzipped(path: Path, scratch: Path) -> Path:
+    copy, limit = _temporary(scratch), MAX_EXPANSION * max(path.stat().st_size, _CHUNK)
+    try:
+        with gzip.open(path) as packed, copy.open("wb") as unpacked:
+            while chunk := packed.read(_CHUNK):
+                unpacked.write(chunk)
+                require(
+                    unpacked.tell() <= limit, f"{path} expands over {MAX_EXPANSION} times, the limit. Unpack it first."
+                )
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise CpcError(f"{path} is a truncated or damaged archive ({error}). Fetch or export it again.") from None
+    return copy
+
+
+def _as_utf8(label: str, path: Path, scratch: Path) -> Path:
+    with path.open("rb") as file:
+        # Plain ASCII says nothing of the encoding, so the library is shown the first lines that hold more.
+        head = telling = file.read(_CHUNK) + file.readline(_CHUNK)
+        while telling and telling.isascii() and b"\0" not in telling:
+            telling = file.read(_CHUNK) + file.readline(_CHUNK)
+    encoding = encoding_of(telling[: len(telling) // 2 * 2] if b"\0" in telling else telling or b"ascii", label)
+    has_lone_line_ends = head.count(b"\r") and not head.count(b"\r") == head.count(b"\r\n") == head.count(b"\n")
+    if encoding == "utf_8" and not head.startswith(b"\xef\xbb\xbf") and not has_lone_line_ends:
+        return path
+    copy = _temporary(scratch)
+    try:
+        with path.open(encoding=encoding.replace("utf_8", "utf_8_sig")) as old, copy.open("w", encoding="utf-8") as new:
+            shutil.copyfileobj(old, new, _CHUNK)
+    except UnicodeError:
+        raise CpcError(f"{label} is cut short or mixes encodings. Export it again as UTF-8.") from None
+    return copy
+
+
+def _sheets(label: str, path: Path, scratch: Path) -> Iterator[File]:
+    import zipfile
+
+    import fastexcel
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                unpacked = sum(entry.file_size for entry in archive.infolist())
+            limit = MAX_EXPANSION * max(path.stat().st_size, _CHUNK)
+            require(unpacked <= limit, f"{label} expands over {MAX_EXPANSION} times, the limit. Save it as CSV.")
+        book = fastexcel.read_excel(path.read_bytes())
+        for name in book.sheet_names:
+            cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            if not cells.is_empty():
+                cells.write_csv(copy := _temporary(scratch), include_header=False)
+                yield File(f"{label} (sheet {name})", copy, "sheet")
+    except (fastexcel.FastExcelError, zipfile.BadZipFile):
+        raise CpcError(
+            f"{label} is a truncated, damaged or locked workbook, or another archive. Save it as xlsx or CSV."
+        ) from None

@@ -1,0 +1,66 @@
+"""Ids stay exactly as written, and are refused where damage has merged different ones."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from cpc.engine.base import Engine
+from cpc.errors import CpcError
+
+_MASK = r"[*•#]|[xX]{3}"
+_TOLERATED_MERGING = 0.05
+
+
+def id_reading(column: str, sample: pl.Series) -> str:
+    if sample.dtype.is_integer():
+        return column
+    if sample.dtype.is_float():
+        # Whole numbers become floats where a column has gaps. Larger ones have lost digits, and are marked as such.
+        whole = f"CAST(CAST({column} AS BIGINT) AS VARCHAR)"
+        exact = f"abs({column}) < {2**24 if sample.dtype == pl.Float32 else 2**53}"
+        return (
+            f"CASE WHEN isnan({column}) THEN NULL WHEN NOT {exact} THEN printf('%.5E', {column}) "
+            f"WHEN {column} = floor({column}) THEN {whole} ELSE CAST({column} AS VARCHAR) END"
+        )
+    text = f"CAST({column} AS VARCHAR)"
+    if sample.cast(pl.String).str.contains("^(=\"|')").any():  # spreadsheets' ways of marking text
+        return rf"""nullif(regexp_replace(trim({text}), '^(?:="(.*)"|''(.*))$', '\1\2'), '')"""
+    # Looking at the ends is much cheaper than trimming every id.
+    return f"CASE WHEN {text} < '!' OR suffix({text}, ' ') THEN nullif(trim({text}), '') ELSE {text} END"
+
+
+def check_ids(engine: Engine, table: str, role: str, sample: pl.Series, locate: Callable[[str], str]) -> None:
+    if sample.dtype.is_integer():
+        return
+    rounded = rf"contains({role}, '+') AND regexp_matches({role}, '(^|/)-?\d([.,]\d+)?[eE]\+\d+($|/)')"
+    if (value := engine.query(f"SELECT min({role}) FROM {table} WHERE {rounded}").item()) is not None:
+        raise CpcError(
+            f"{locate(value)}: the {role} '{value}' is in scientific notation. A spreadsheet or a float column has "
+            f"rounded it, so different ones now look alike. Export again with the {role} column as text."
+        )
+    if role != "card":
+        return
+    cards = sample.cast(pl.String).drop_nulls().unique()
+    if len(cards) >= 20 and cards.str.contains(r"^\d{15}0{1,4}$").all():
+        raise CpcError(
+            f"{locate(cards.sort()[0])}: every card number ends in 0 after 15 digits. A spreadsheet has rounded "
+            "them, so different cards now look alike. Export again with the card column as text."
+        )
+    if len(cards) and cards.str.contains(_MASK).all():
+        _check_masks(
+            engine.query(f"SELECT DISTINCT card FROM {table} WHERE card IS NOT NULL ORDER BY 1").to_series(), locate
+        )
+
+
+def _check_masks(cards: pl.Series, locate: Callable[[str], str]) -> None:
+    """Of n cards spread over s possible masks, a share of about n / s shares its mask with another."""
+    visible = cards.str.extract(r"(\d*)\s*$")
+    groups = pl.DataFrame({"start": cards.str.replace(r"\d*\s*$", ""), "digits": visible.str.len_chars()})
+    counts = groups.group_by("start").agg(cards=pl.len(), room=10.0 ** pl.col("digits").max())
+    merged = counts.select((pl.col("cards") ** 2 / pl.col("room")).sum()).item() / len(cards)
+    if merged > _TOLERATED_MERGING:
+        raise CpcError(
+            f"{locate(cards[0])}: card numbers are masked ('{cards[0]}'), and {len(cards):,} masks leave too few "
+            "digits to tell cards apart, so different cards are merged. Export a token for each card, or add a "
+            "column that tells them apart: --card COLUMN,COLUMN."
+        )

@@ -1,0 +1,230 @@
+"""Files and frames as relations with the user's own column names, before any value is interpreted."""
+
+import csv
+import io
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cpc.engine.base import Engine, QueryError, identifier, literal, literals
+from cpc.engine.duck import file_list
+from cpc.errors import CpcError, require
+from cpc.ingest.files import File, find_files, prepare
+from cpc.progress import notice
+
+MAX_COLUMNS = 2_000
+MAX_LINE_BYTES = 1_000_000
+MAX_TITLE_ROWS = 100
+MISSING = ("", "NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "None")
+_SAMPLE_ROWS = 2_000
+_SEPARATORS = ",;\t|"
+
+HeaderScore = Callable[[Sequence[str]], int]
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Files of one layout, or a frame."""
+
+    label: str
+    relation: str
+    sample: pl.DataFrame
+    files: tuple[File, ...] = ()
+    rejects: str | None = None  # the table in which DuckDB lists broken rows
+
+    @property
+    def is_text(self) -> bool:
+        return any(file.kind != "parquet" for file in self.files)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    title_rows: int
+    header: tuple[str, ...]
+
+
+def open_raw(engine: Engine, name: str, source: Any, score: HeaderScore) -> list[Raw]:
+    if not isinstance(source, str | Path):
+        is_frame = (
+            isinstance(source, pl.LazyFrame) or hasattr(source, "__arrow_c_stream__") or hasattr(source, "columns")
+        )
+        require(
+            is_frame, f"The input is a {type(source).__name__}. Give a path, or a polars, pandas, Arrow or Spark frame."
+        )
+        engine.register(f"{name}_frame", source.collect() if isinstance(source, pl.LazyFrame) else source)
+        return [_typed(engine, "the data frame", f"{name}_frame", ())]
+    files = [file for path in find_files(source) for file in prepare(path, engine.scratch())]
+    require(bool(files), f"{source} is empty.")
+    raws = []
+    by_schema: dict[tuple[str, ...], list[File]] = {}
+    for file in (file for file in files if file.kind == "parquet"):
+        by_schema.setdefault(_parquet_names(file), []).append(file)
+    for number, group in enumerate(by_schema.values()):
+        engine.register_parquet(f"{name}_parquet_{number}", [file.path for file in group])
+        raws.append(_typed(engine, group[0].label, f"{name}_parquet_{number}", tuple(group)))
+    if group := [file for file in files if file.kind == "json"]:
+        raws.append(_json(engine, f"{name}_json", group))
+    by_layout: dict[_Layout, list[tuple[File, list[list[str]]]]] = {}
+    sheets = [file for file in files if file.kind == "sheet"]
+    for file in (file for file in files if file.kind in ("csv", "sheet")):
+        layout, rows = _sniff(file, score)
+        if len(sheets) > 1 and file in sheets and score(layout.header) < 3:
+            notice(f"{file.label} has no table of this kind, so it was not read.")
+        else:
+            by_layout.setdefault(layout, []).append((file, rows))
+    raws += [_delimited(f"{name}_rejects_{number}", *entry) for number, entry in enumerate(by_layout.items())]
+    require(bool(raws), f"{source}: no sheet has the columns needed. Name them with --card, --merchant and --time.")
+    return raws
+
+
+def check_rows_whole(engine: Engine, raw: Raw) -> None:
+    """After a relation was read, refuse it if a row had the wrong shape."""
+    if raw.rejects is None:
+        return
+    broken = engine.query(f"""
+        SELECT file_path, line, error_type::VARCHAR AS cause
+        FROM {raw.rejects} JOIN {raw.rejects}_scans USING (scan_id, file_id)
+        WHERE NOT regexp_matches(csv_line, '^[\\s,;|"\\x1a]*$') ORDER BY ALL LIMIT 1""")
+    for path, line, cause in broken.rows():
+        label = next((file.label for file in raw.files if file.path.absolute() == Path(path)), raw.label)
+        raise CpcError(
+            f"{label}, row {line}: the row is broken ({cause.lower()}; the header has {raw.sample.width} columns). "
+            "Mend or delete the row, or export the file again."
+        )
+
+
+def locate(raws: Sequence[Raw], value: str) -> str:
+    """The file and row where a bad value first stands. Searching for it costs nothing on good input."""
+    parts = value.split()
+    for file in (file for raw in raws for file in raw.files if file.kind != "parquet"):
+        with file.path.open(encoding="utf-8", errors="replace", newline="") as lines:
+            for number, line in enumerate(lines, 1):
+                if all(part in line for part in parts) and (len(parts) > 1 or value in _cells(line)):
+                    return f"{file.label}, row {number}"
+    return raws[0].label
+
+
+def _cells(line: str) -> set[str]:
+    return {cell.strip(' \r\n"{}') for mark in (*_SEPARATORS, '"', ":") for cell in line.replace(", ", ",").split(mark)}
+
+
+def _parquet_names(file: File) -> tuple[str, ...]:
+    try:
+        return tuple(pl.scan_parquet(file.path, glob=False).collect_schema())
+    except (pl.exceptions.PolarsError, OSError):
+        raise CpcError(f"{file.label} is a truncated or damaged Parquet file. Fetch or export it again.") from None
+
+
+def _typed(engine: Engine, label: str, relation: str, files: tuple[File, ...]) -> Raw:
+    sample = engine.query(f"SELECT * FROM {relation} LIMIT {_SAMPLE_ROWS}", f"Reading {label}")
+    require(sample.width <= MAX_COLUMNS, f"{label} has {sample.width:,} columns; the limit is {MAX_COLUMNS:,}.")
+    return Raw(label, relation, sample, files)
+
+
+def _json(engine: Engine, name: str, files: list[File]) -> Raw:
+    """One object per transaction, or one per card with its transactions in a list."""
+    paths, label = file_list([file.path for file in files]), files[0].label
+    try:
+        shape = engine.query(
+            f"FROM read_json({paths}, union_by_name = true, maximum_depth = 4, sample_size = 500) LIMIT 0"
+        ).schema
+        lists = {
+            key: kind.inner
+            for key, kind in shape.items()
+            if isinstance(kind, pl.List) and isinstance(kind.inner, pl.Struct)
+        }
+        # Everything is read as text: inferred types would round long ids and misread dates.
+        types = dict.fromkeys(shape, "VARCHAR")
+        columns = "*"
+        for key, inner in list(lists.items())[:1]:
+            types[key] = f"STRUCT({', '.join(f'{identifier(field.name)} VARCHAR' for field in inner.fields)})[]"
+            outer = (
+                f"{identifier(other)} AS {identifier('card' if other == 'id' else other)}"
+                for other in shape
+                if other != key
+            )
+            columns = ", ".join([*outer, f"unnest({identifier(key)}, recursive := true)"])
+        declared = ", ".join(f"{literal(key)}: {literal(kind)}" for key, kind in types.items())
+        engine.define(name, f"SELECT {columns} FROM read_json({paths}, columns = {{{declared}}})")
+        return _typed(engine, label, name, tuple(files))
+    except QueryError as error:
+        raise unreadable(files, error) from None
+
+
+def unreadable(files: Sequence[File], error: QueryError) -> CpcError:
+    file = next((file for file in files if str(file.path) in error.cause), files[0])
+    cause = error.cause.replace(str(file.path.absolute()), file.label).split(" Original Line")[0].split(" Try ")[0]
+    return CpcError(f"{file.label} can't be read: {cause.rstrip('.')}. Mend it, or export it again.")
+
+
+def _sniff(file: File, score: HeaderScore) -> tuple[_Layout, list[list[str]]]:
+    """The header is the row, under the separator, that names the most roles."""
+    with file.path.open(encoding="utf-8", errors="replace") as text:
+        lines = text.read(MAX_LINE_BYTES).split("\n")
+        cut_short = bool(text.read(1))
+    require(
+        len(lines) > 1 or not cut_short,
+        f"{file.label}, row 1: it is longer than the limit of {MAX_LINE_BYTES:,} bytes.",
+    )
+    lines = lines[: min(_SAMPLE_ROWS, len(lines) - cut_short)]
+    try:
+        candidates = [
+            _Layout(separator, number, tuple(next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+            for number, line in enumerate(lines[:MAX_TITLE_ROWS])
+            for separator in _SEPARATORS
+            if line.strip() and (separator in line or separator == ",")
+        ]
+        require(bool(candidates), f"{file.label} has no header in its first {MAX_TITLE_ROWS} rows.")
+        widest = max(len(layout.header) for layout in candidates)
+        require(widest <= MAX_COLUMNS, f"{file.label} has {widest:,} columns; the limit is {MAX_COLUMNS:,}.")
+        layout = max(candidates, key=lambda layout: (score(layout.header), len(layout.header)))
+        pieces = [*_probes(file.path), "\n".join(lines[layout.title_rows + 1 :])]
+        rows = [
+            row
+            for piece in pieces
+            for row in csv.reader(io.StringIO(piece), delimiter=layout.separator, skipinitialspace=True)
+        ]
+    except csv.Error as error:
+        raise CpcError(f"{file.label} can't be read as a table ({error}). Export it again as CSV.") from None
+    return layout, rows
+
+
+def _probes(path: Path) -> list[str]:
+    """Lines from all over a large file, since the start of a sorted one shows a single date."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        lines = []
+        for offset in range(MAX_LINE_BYTES, size, max(size // 16, MAX_LINE_BYTES)):
+            file.seek(offset)
+            file.readline(MAX_LINE_BYTES)
+            lines.append(file.readline(MAX_LINE_BYTES).decode(errors="replace"))
+    return lines
+
+
+def _delimited(rejects: str, layout: _Layout, members: list[tuple[File, list[list[str]]]]) -> Raw:
+    names: list[str] = []
+    for number, cell in enumerate(layout.header):
+        name = cell.strip() or f"column {number + 1}"
+        while name.lower() in map(str.lower, names):  # a repeated name stays a rival for its role
+            name += "_"
+        names.append(name)
+    files = tuple(file for file, _ in members)
+    rows = itertools.chain.from_iterable(rows[: max(50, _SAMPLE_ROWS // len(members))] for _, rows in members)
+    whole = [
+        [None if cell.strip() in MISSING else cell for cell in row[: len(names)]]
+        for row in rows
+        if len(row) >= len(names) and tuple(row) != layout.header
+    ]
+    relation = f"""read_csv({file_list([file.path for file in files])}, auto_detect = false, header = true,
+        skip = {layout.title_rows}, delim = {literal(layout.separator)}, quote = '"', escape = '"', compression = 'none',
+        columns = {{{", ".join(f"{literals([name])}: 'VARCHAR'" for name in names)}}}, max_line_size = {MAX_LINE_BYTES},
+        nullstr = [{literals(MISSING)}],
+        store_rejects = true, rejects_table = '{rejects}', rejects_scan = '{rejects}_scans', rejects_limit = 10000)"""
+    return Raw(
+        files[0].label, relation, pl.DataFrame(whole, dict.fromkeys(names, pl.String), orient="row"), files, rejects
+    )
