@@ -72,6 +72,13 @@ class Engine(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    @abstractmethod
+    def local_frame(self, relation: str) -> pl.LazyFrame:
+        """All of a relation's rows, for Python code on this machine."""
+
+    def columns(self, relation: str) -> list[str]:
+        return self.query(f"SELECT * FROM {relation} LIMIT 0").columns
+
     def count(self, relation: str, condition: str = "true") -> int:
         return int(self.query(f"SELECT count(*) AS n FROM {relation} WHERE {condition}").item())
 

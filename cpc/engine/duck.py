@@ -72,6 +72,9 @@ class DuckEngine(Engine):
     def register_parquet(self, name: str, paths: Sequence[Path]) -> None:
         self.define(name, f"FROM read_parquet({file_list(paths)}, union_by_name = true)")
 
+    def local_frame(self, relation: str) -> pl.LazyFrame:
+        return self.query(f"FROM {relation}").lazy()
+
     def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         return on_threads(self.compute.cores, task, items)
 

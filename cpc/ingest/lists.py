@@ -18,6 +18,7 @@ MAX_ROWS = 1_000_000
 KNOWN = pl.Schema(
     {
         "merchant": pl.String(),
+        "kind": pl.String(),
         "chain": pl.String(),
         "window_start": pl.Date(),
         "window_end": pl.Date(),
@@ -31,7 +32,7 @@ _WINDOW = {
     "window_end": ("(window|leak)?(end|to|until)(date)?",),
 }
 _KNOWN = Form(
-    "known", {"merchant": _MERCHANT, "group": TRANSACTIONS["group"], "alert": ("alert",), **_WINDOW}, ("merchant",)
+    "known", {"merchant": _MERCHANT, "group": TRANSACTIONS["group"], "alert": ("alert",), "kind": ("kind",), **_WINDOW}, ("merchant",)
 )
 _VERDICTS = Form(
     "verdicts",

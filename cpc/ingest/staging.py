@@ -105,7 +105,7 @@ def stage(
     if settled:
         listed = (
             f"{settled[name]} AS {name}" if name in settled else name
-            for name in engine.query(f"SELECT * FROM {table} LIMIT 0").columns
+            for name in engine.columns(table)
         )
         engine.define(f"{form.name}_settled", f"SELECT {', '.join(listed)} FROM {table}", keep=True)
     return Staged(f"{form.name}_settled" if settled else table, chosen, raws, others, values.date_order)

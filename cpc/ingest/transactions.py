@@ -119,7 +119,7 @@ def _columns(engine: Engine, rows: str, staged: Staged) -> dict[str, str]:
         columns["amount"] = "CASE WHEN abs(amount) < 1e15 THEN amount END"  # neither NaN nor infinite
         if "currency" in chosen:
             columns["currency"] = "upper(trim(CAST(currency AS VARCHAR)))"
-        elif "amount_sign" in engine.query(f"SELECT * FROM {rows} LIMIT 0").columns:
+        elif "amount_sign" in engine.columns(rows):
             columns["currency"] = "amount_sign"
     if "outcome" in chosen:
         name, yes = plain(chosen["outcome"][0]), ("1", "true", "yes", "y")
@@ -185,7 +185,7 @@ def _filtered(
     for name, other in staged.others.items():
         if name.lower() not in ("card", "merchant", "fraud") or name.lower() not in visible:
             visible[name.lower()] = parsed.get(name, other)
-    stored = engine.query(f"SELECT * FROM {rows} LIMIT 0").columns
+    stored = engine.columns(rows)
     both = [f"{name} AS stored_{name}" for name in stored] + [
         f"{value} AS {identifier(name)}" for name, value in visible.items()
     ]

@@ -1,0 +1,1 @@
+"""Methods that rank merchants. They see the `transactions` table and nothing else."""

@@ -1,0 +1,66 @@
+"""Every method, built in or plugged in, as one `Method`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from cpc.detection.exposure import exposure_views
+from cpc.detection.protocol import Method, Ranking, Settings, ranked
+from cpc.detection.scores import SCORES
+from cpc.engine.base import Engine
+from cpc.errors import CpcError, suggestion
+from cpc.output import read_text
+from cpc.plugins import blamed_on, fingerprint, from_source, installed
+
+Scorer = Callable[[pl.LazyFrame], pl.DataFrame]
+MethodSource = str | Path | Scorer
+BUILT_IN = ("scan", *SCORES)
+
+
+def find_method(source: MethodSource) -> Method:
+    if callable(source):
+        name = getattr(source, "__name__", type(source).__name__)
+        return Method(name, partial(_run_python, name, source), fingerprint(source))
+    name, path = str(source), Path(source)
+    if name == "scan":
+        return Method(name, _run_scan)
+    if name in SCORES:
+        return Method(name, partial(_run_score, name))
+    if path.suffix.lower() in (".sql", ".py"):
+        code = read_text(path)
+        run = _run_sql if path.suffix.lower() == ".sql" else _run_file
+        return Method(path.stem, partial(run, path, code), code)
+    entries = installed("cpc.methods")
+    if name not in entries:
+        raise CpcError(f"Unknown method '{name}'. {suggestion(name, [*BUILT_IN, *entries])} A .sql or .py file works too.")
+    with blamed_on(name):
+        scorer = entries[name].load()
+    return Method(name, partial(_run_python, name, scorer), fingerprint(scorer))
+
+
+def _run_scan(engine: Engine, settings: Settings) -> Ranking:
+    from cpc.detection.scan.method import scan  # numba takes a third of a second to import
+
+    return scan(engine, settings)
+
+
+def _run_score(name: str, engine: Engine, settings: Settings) -> Ranking:
+    for view, sql in exposure_views(settings).items():
+        engine.define(view, sql, keep=view == "first_frauds")
+    return Ranking(ranked(engine.query(SCORES[name].sql, name), name))
+
+
+def _run_sql(path: Path, sql: str, engine: Engine, settings: Settings) -> Ranking:
+    return Ranking(ranked(engine.confined_query(sql, path.name, "transactions", exposure_views(settings)), path.name))
+
+
+def _run_file(path: Path, code: str, engine: Engine, settings: Settings) -> Ranking:
+    return _run_python(path.name, from_source(code, path, "score"), engine, settings)
+
+
+def _run_python(name: str, scorer: Scorer, engine: Engine, settings: Settings) -> Ranking:
+    transactions = engine.local_frame("transactions")
+    with blamed_on(name):
+        return Ranking(ranked(scorer(transactions), name))

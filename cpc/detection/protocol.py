@@ -1,0 +1,112 @@
+"""What every method is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date
+
+import polars as pl
+
+from cpc.engine.base import Engine
+from cpc.errors import CpcError, require
+from cpc.tables import SUSPECTS, conform
+
+FINDINGS = pl.Schema(
+    {
+        "kind": pl.String(),
+        "merchant": pl.String(),
+        "name": pl.String(),
+        "window_start": pl.Date(),
+        "window_end": pl.Date(),
+        "fraud_cards": pl.Int64(),
+        "expected_fraud_cards": pl.Float64(),
+        "probability": pl.Float64(),
+    }
+)
+CARDS_AT_RISK = pl.Schema(
+    {
+        "card": pl.String(),
+        "merchant": pl.String(),
+        "exposed_on": pl.Date(),
+        "fraud_chance": pl.Float64(),
+        "expected_loss": pl.Float64(),
+        "currency": pl.String(),
+        "action": pl.String(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    exploit_start: date | None = None
+    exploit_end: date | None = None
+    known: pl.DataFrame | None = None  # merchant, chain, window_start, window_end
+    top: int = 10
+    reissue_cost: float = 9
+    typical_loss: float = 300  # per defrauded card, where the data has no amounts
+    cases: bool = True  # work out each alert's details and cards at risk
+
+    def __post_init__(self) -> None:
+        start, end = self.exploit_start, self.exploit_end
+        require((start is None) == (end is None), "Give both --exploit-start and --exploit-end, or neither.")
+        if start and end:
+            require(start <= end, f"--exploit-end ({end}) is before --exploit-start ({start}). Put them in order.")
+        require(self.top >= 1, f"--top is {self.top}; give 1 or more.")
+        for option, value in (("--reissue-cost", self.reissue_cost), ("--typical-loss", self.typical_loss)):
+            require(0 <= value < 1e12, f"{option} is {value}; give an amount of 0 or more.")
+
+
+@dataclass(frozen=True)
+class Case:
+    """The details behind one alert."""
+
+    rank: int
+    shops: list[str]
+    lost: dict[str, float]  # by currency; the key is empty where the data names none
+    timeline: pl.DataFrame  # date, exposed, victims, expected
+    by_visit_day: pl.DataFrame  # date, cards, fraud_rate, expected_rate
+    used_at: pl.DataFrame  # merchant, name, frauds
+    explained_away: pl.DataFrame  # merchant, name, score_before, score_after
+    open_cards: int
+    at_risk: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    suspects: pl.DataFrame
+    findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
+    cards_at_risk: pl.DataFrame = field(default_factory=CARDS_AT_RISK.to_frame)
+    cases: list[Case] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    set_aside: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    run: Callable[[Engine, Settings], Ranking]
+    source: str = ""  # a plug-in's code, by which saved results are known to be its own
+
+
+def ranked(scores: object, method: str) -> pl.DataFrame:
+    """A method's table as suspects, best first. Equal scores keep the order of their ids."""
+    if isinstance(scores, pl.LazyFrame):
+        scores = scores.collect()
+    if not isinstance(scores, pl.DataFrame):
+        raise CpcError(f"{method} returned a {type(scores).__name__}. Return a polars DataFrame of merchant, score.")
+    for column in ("merchant", "score"):
+        require(column in scores.columns, f"{method} returned no '{column}' column, only: {', '.join(scores.columns)}.")
+    require(scores["score"].dtype.is_numeric() or scores.is_empty(), f"{method} returned a score that is not a number.")
+    try:
+        suspects = conform(scores.drop("rank", strict=False), SUSPECTS)
+    except pl.exceptions.PolarsError as error:
+        raise CpcError(f"{method} returned a column of the wrong type: {str(error).splitlines()[0]}") from None
+    suspects = suspects.with_columns(pl.col(pl.Float64).fill_nan(None).clip(-1e300, 1e300)).drop_nulls(
+        ["merchant", "score"]
+    )
+    require(bool(suspects["probability"].is_between(0, 1).all()), f"{method} returned a probability outside 0 to 1.")
+    repeated = suspects.select("kind", "merchant", "terminal", "group", "window_start").is_duplicated()
+    for merchant in suspects.filter(repeated)["merchant"].head(1):
+        raise CpcError(f"{method} returned merchant {merchant} twice. Return one row per merchant, or per window.")
+    return suspects.sort("score", "merchant", "window_start", descending=[True, False, False]).with_columns(
+        pl.col("kind").fill_null("merchant"), rank=pl.int_range(1, pl.len() + 1)
+    )

@@ -1,0 +1,154 @@
+"""The evidence that a set of cards met more fraud than the others, for every leak window at one site."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from cpc.detection.scan.hypotheses import Periods
+from cpc.detection.scan.spells import Baseline, Spells
+from cpc.detection.scan.visits import Visits
+from cpc.tables import Array
+
+NO_EVIDENCE = -30.0
+LEAST_LEAK, LEAST_RIVAL = 2.0, 1.2  # the smallest rises in risk that count
+# The prior on the log of the rise is normal: 4 to 70 times is usual.
+LOG_RISE_MEAN, LOG_RISE_VARIANCE = 2.8, 2.0
+
+
+class Outcome(NamedTuple):
+    """When exposed cards met the raised risk: from `start` up to `stop`, on the calendar or since each one's visit."""
+
+    since_visit: bool
+    start: int
+    stop: int
+
+
+class Evidence(NamedTuple):
+    log_factors: Array  # per window, averaged over the outcomes
+    outcomes: Array  # per window, the likeliest
+
+    def outcome(self, window: int) -> Outcome:
+        since_visit, start, stop = map(int, self.outcomes[window])
+        return Outcome(bool(since_visit), start, stop)
+
+
+def weigh(
+    visits: Visits, spells: Spells, baseline: Baseline, scale: float, windows: Array, periods: tuple[Periods, Periods],
+    anchors: Array | None = None, least: float = LEAST_LEAK,
+) -> Evidence:  # fmt: skip
+    """`periods` are dumps, counted from each window's anchor (by default its end), and delays since the visit.
+
+    `scale` is how many cards without fraud each sampled one stands for.
+    """
+    return Evidence(
+        *_weigh(
+            (visits.tick, visits.spell, visits.previous),
+            (spells.enters, spells.leaves, spells.risk, spells.weight, spells.victim),
+            (baseline.hazard, baseline.cumulative, baseline.all_observed, baseline.all_expected),
+            np.column_stack([windows, windows[:, 1] if anchors is None else anchors]).astype(np.int64),
+            (*periods[0], *periods[1]),
+            float(scale),
+            least,
+        )
+    )
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def log_factor(observed: float, expected: float, all_observed: float, all_expected: float, least: float) -> float:
+    """The log Bayes factor for a rise of `least` times or more, by Laplace's approximation.
+
+    It is conditional on all fraud in the period, so neither a bad month nor the breach's own size biases it.
+    """
+    if observed < 0.5 or not 0 < expected < 0.999 * all_expected or observed * all_expected <= 1.05 * expected * all_observed:
+        return NO_EVIDENCE
+    share, others = expected / all_expected, max(all_observed - observed, 0) + 0.5
+    rise = max(observed * (1 - share) / (share * others), least)
+    log_rise, information = math.log(rise), observed * others / (observed + others)
+    ratio = observed * log_rise - max(all_observed, observed) * math.log1p((rise - 1) * share)
+    surprise = (log_rise - LOG_RISE_MEAN) ** 2 / (LOG_RISE_VARIANCE + 1 / information)
+    return max(ratio - 0.5 * (surprise + math.log1p(LOG_RISE_VARIANCE * information)), NO_EVIDENCE)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _weigh(
+    visits: tuple, spells: tuple, baseline: tuple, windows: Array, periods: tuple, scale: float, least: float
+) -> tuple[Array, Array]:
+    tick, spell, previous = visits
+    enters, leaves, risks, weights, victims = spells
+    hazard, cumulative, all_observed, all_expected = baseline
+    dump_edges, dump_prior, delay_edges, delay_prior = periods
+    length = len(hazard)
+    log_factors, outcomes = np.full(len(windows), NO_EVIDENCE), np.zeros((len(windows), 3), np.int64)
+    risk_change, struck = np.zeros(length + 1), np.zeros(length + 1)
+    # For each family, the observed and expected victims before each edge.
+    observed, expected = np.zeros((2, max(len(dump_edges), len(delay_edges)))), np.zeros((2, max(len(dump_edges), len(delay_edges))))
+    whole = np.zeros(length)  # by tick of visit, the risk of those who stay to the end: most of them, at one addition each
+    row, found, summed = 0, 0.0, 0
+    for number in range(len(windows)):
+        start, end, anchor = windows[number]
+        if number == 0 or start != windows[number - 1, 0]:
+            row, found, summed = np.searchsorted(tick, start), 0.0, start
+            risk_change[:], struck[:], whole[:], observed[:], expected[:] = 0, 0, 0, 0, 0
+        while row < len(tick) and tick[row] <= end:
+            visit, visitor, is_first = tick[row], spell[row], previous[row] < start
+            row += 1
+            if not is_first:
+                continue
+            risk = risks[visitor] * (1 if victims[visitor] else scale)
+            since, until = max(visit + 1, enters[visitor]), leaves[visitor] + 1
+            if since >= until:
+                continue
+            risk_change[since] += risk
+            risk_change[until] -= risk
+            if until == length and since == visit + 1 and not victims[visitor]:
+                whole[visit] += risk
+                continue
+            struck[until - 1] += weights[visitor]
+            found += weights[visitor]
+            for edge, delay in enumerate(delay_edges):
+                expected[1, edge] += risk * cumulative[min(max(visit + delay, since), until)]
+                observed[1, edge] += weights[visitor] * (until <= visit + delay)
+        for visit in range(summed, end + 1):
+            for edge, delay in enumerate(delay_edges):
+                expected[1, edge] += whole[visit] * cumulative[min(visit + delay, length)]
+        summed = end + 1
+        if found < 0.5:
+            continue
+
+        day, at_risk, victims_so_far, expected_so_far = start, 0.0, 0.0, 0.0
+        for edge, gap in enumerate(dump_edges):
+            while day < min(anchor + gap, length):
+                at_risk += risk_change[day]
+                victims_so_far, expected_so_far = victims_so_far + struck[day], expected_so_far + at_risk * hazard[day]
+                day += 1
+            observed[0, edge], expected[0, edge] = victims_so_far, expected_so_far
+
+        best, total = NO_EVIDENCE, 1.0
+        for family in range(2):
+            edges, log_prior = (delay_edges, delay_prior) if family else (dump_edges, dump_prior)
+            earliest, latest = (start, end) if family else (anchor, anchor)
+            for first in range(len(edges)):
+                opens = min(earliest + edges[first], length)
+                term = NO_EVIDENCE
+                for last in range(first + 1, len(edges)):
+                    if earliest + edges[last - 1] < length:  # periods that run past the data's end are all alike
+                        closes = min(latest + edges[last], length)
+                        term = log_factor(
+                            observed[family, last] - observed[family, first],
+                            expected[family, last] - expected[family, first],
+                            all_observed[closes] - all_observed[opens],
+                            all_expected[closes] - all_expected[opens],
+                            least,
+                        )
+                    weighted = term + log_prior[first, last]
+                    if weighted > best:
+                        best, total = weighted, total * math.exp(best - weighted) + 1
+                        shift = 0 if family else anchor
+                        outcomes[number, 0], outcomes[number, 1] = family, shift + edges[first]
+                        outcomes[number, 2] = shift + edges[last]
+                    elif term > NO_EVIDENCE and weighted > best - 15:
+                        total += math.exp(weighted - best)
+        log_factors[number] = best + math.log(total)
+    return log_factors, outcomes

@@ -1,0 +1,68 @@
+"""Time in whole ticks from the first transaction: days, or hours where the data spans only a few days."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from cpc.engine.base import Engine
+from cpc.errors import require
+from cpc.tables import DAY_MICROSECONDS, Array, day_number, to_date
+
+MAX_DAYS = 3_660
+_FEW_DAYS = 4
+_STRAY_GAP_DAYS = 120
+_STRAY_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Timeline:
+    step: int  # microseconds per tick
+    origin: int
+    length: int
+    fraud_shift: int  # where all rows have one time, frauds are taken to come after the purchases
+
+    @classmethod
+    def spanning(cls, first: int, last: int) -> "Timeline":
+        days = last // DAY_MICROSECONDS - first // DAY_MICROSECONDS + 1
+        require(days <= MAX_DAYS, f"The data spans {days:,} days; the limit is {MAX_DAYS:,}. Narrow it with --where.")
+        has_hours = bool(first % DAY_MICROSECONDS or last % DAY_MICROSECONDS)
+        step = DAY_MICROSECONDS // 24 if days <= _FEW_DAYS and has_hours else DAY_MICROSECONDS
+        length = last // step - first // step + 1
+        return cls(step, first // step, max(length, 2), int(length == 1))
+
+    @property
+    def in_hours(self) -> bool:
+        return self.step < DAY_MICROSECONDS
+
+    @property
+    def sql(self) -> str:
+        return f"CAST((t.moment - ({self.origin * self.step})) // {self.step} AS SMALLINT)"
+
+    def tick(self, moments: Array) -> Array:
+        return (moments // self.step - self.origin).astype(np.int32)
+
+    def date(self, tick: int) -> date:
+        return to_date((self.origin + min(int(tick), self.length - 1 - self.fraud_shift)) * self.step // DAY_MICROSECONDS)
+
+    def dates(self, ticks: Array) -> pl.Series:
+        moments = (self.origin + np.minimum(ticks, self.length - 1 - self.fraud_shift).astype(np.int64)) * self.step
+        return pl.Series(moments // DAY_MICROSECONDS).cast(pl.Date)
+
+    def ticks_of(self, first: date, last: date) -> tuple[int, int]:
+        start, stop = (day * DAY_MICROSECONDS // self.step - self.origin for day in (day_number(first), day_number(last) + 1))
+        return max(start, 0), min(stop, self.length) - 1
+
+
+def days_without_strays(engine: Engine, first: int, last: int) -> tuple[int, int, int]:
+    """The first and last day to read, and the rows outside them: a few that lie months from all others."""
+    first_day, last_day = first // DAY_MICROSECONDS, last // DAY_MICROSECONDS
+    if last_day - first_day <= _STRAY_GAP_DAYS:
+        return first_day, last_day, 0
+    days, rows = engine.query("SELECT day, count(*) AS n FROM transactions GROUP BY day ORDER BY day").to_numpy().T
+    run = np.cumsum(np.diff(days, prepend=days[0]) > _STRAY_GAP_DAYS)
+    sizes = np.bincount(run, rows)
+    real = np.flatnonzero((sizes > max(_STRAY_SHARE * rows.sum(), 1)) | (sizes == sizes.max()))
+    kept = (run >= real[0]) & (run <= real[-1])
+    return int(days[kept][0]), int(days[kept][-1]), int(rows[~kept].sum())

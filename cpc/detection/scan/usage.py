@@ -1,0 +1,94 @@
+"""Where cards are used rather than stolen: cashing out, testing, and merchants that charge their own customers."""
+
+import numpy as np
+import polars as pl
+
+from cpc.detection.scan.explanations import Fit
+from cpc.detection.scan.scene import Scene
+from cpc.detection.scan.sites import Sites
+from cpc.detection.scan.survey import Survey
+
+_LEAST_CARDS = 4
+_CLEAR_EXCESS = 10  # log likelihood ratio
+_SMALL_AMOUNT = 0.2  # of the usual amount
+_WITHIN_DAYS, _AT_ONCE, _WEEK_AFTER_WEEK = 7, 4, 10
+
+
+def fraud_outlets(survey: Survey, sites: Sites, frauds: pl.DataFrame) -> pl.DataFrame:
+    """Merchants with far more fraud than their traffic explains, each with the `kind` of finding that it is."""
+    tick, usual_rate = pl.col("tick"), len(frauds) / survey.cards["n"].sum()
+    outlets = (
+        frauds.drop_nulls("site")
+        .group_by("site")
+        .agg(
+            frauds=pl.len(), fraud_cards=pl.col("card").n_unique(), start=tick.min(), end=tick.max(),
+            early=tick.quantile(0.1, "higher"), late=tick.quantile(0.9, "lower"), amount=pl.col("amount").median(),
+        )
+        .filter(pl.col("fraud_cards") >= _LEAST_CARDS)
+        .join(sites.merchants.drop("kind"), on="site")
+        .with_columns(days=(pl.col("late") - pl.col("early") + 1) / 0.8)
+        .with_columns(traffic=pl.col("n") * (pl.col("days").clip(7) / (pl.col("last") - pl.col("first") + 1)).clip(0, 1))
+        .with_columns(expected_fraud_cards=pl.col("traffic") * usual_rate * pl.col("fraud_cards") / pl.col("frauds"))
+        .with_columns(rise=pl.col("fraud_cards") / pl.col("expected_fraud_cards"))
+        .filter(pl.col("rise") >= 4, pl.col("fraud_cards") * (pl.col("rise").log() - 1) > _CLEAR_EXCESS / 2)
+        .sort("site")
+    )  # fmt: skip
+    if outlets.is_empty():
+        return outlets.with_columns(kind=pl.lit("cash-out"))
+    survey.engine.register("scan_outlets", outlets.select("merchant", "site"))
+    customers = survey.engine.query(
+        """SELECT site, count(CASE WHEN honest > 0 AND disputed > 0 THEN 1 END) AS own,
+                  count(CASE WHEN honest > 0 THEN 1 END) AS customers
+           FROM (SELECT o.site, count(CASE WHEN NOT t.fraud THEN 1 END) AS honest, count(CASE WHEN t.fraud THEN 1 END) AS disputed
+                 FROM scanned t JOIN scan_outlets o ON t.merchant = o.merchant GROUP BY o.site, t.card) v
+           GROUP BY site""",
+        "Checking where fraud took place",
+    )
+    own, by_chance = pl.col("own") / pl.col("fraud_cards"), pl.col("customers") / len(survey.cards)
+    most_traffic = (pl.col("frauds") >= 0.25 * pl.col("traffic")) & (own >= 0.2)
+    is_rogue = (own > 2 * by_chance) & (most_traffic | ((pl.col("rise") >= 10) & (own >= 0.5)))
+    is_test = pl.col("amount") < _SMALL_AMOUNT * pl.lit(frauds["amount"].median(), pl.Float64)
+    kind = pl.when(is_rogue).then(pl.lit("own-customers")).when(is_test).then(pl.lit("testing")).otherwise(pl.lit("cash-out"))
+    return (
+        outlets.join(customers, on="site", maintain_order="left")
+        .with_columns(kind=kind)
+        .filter(is_rogue | (pl.col("fraud_cards") * (pl.col("rise").log() - 1) > _CLEAR_EXCESS))
+    )
+
+
+def charges_own_customers(scene: Scene, fit: Fit) -> bool:
+    """Most of the victims' fraud was at the suspect itself, far beyond its share of all purchases."""
+    victims = fit.exposed[0][fit.victims(scene)]
+    struck = pl.DataFrame({"card": scene.spells.card[victims], "tick": scene.spells.leaves[victims]})
+    frauds = scene.frauds.cast({"tick": pl.Int32}).join(struck, on=["card", "tick"], how="semi")
+    there = frauds.filter(pl.col("site").is_in(fit.shops.tolist()))["card"].n_unique()
+    traffic = scene.sites.column("n")[fit.shops].sum() / scene.survey.cards["n"].sum()
+    return there >= 2 and there > len(victims) * max(0.6, 2 * traffic)
+
+
+def is_card_testing(scene: Scene, fit: Fit, has_earlier_source: bool) -> bool:
+    """Fraud follows the visit within days, and that goes on for weeks, or the sums are tiny, or the cards were
+    stolen somewhere else first. A quick fraud alone could be a fast breach."""
+    struck = fit.victims(scene)
+    victims, visited = fit.exposed[0][struck], fit.exposed[1][struck]
+    if not len(victims) or scene.survey.timeline.in_hours:
+        return False
+    delay = np.quantile(scene.spells.leaves[victims] - visited, 0.75)
+    lasts = np.ptp(np.quantile(visited, [0.1, 0.9])) >= _WEEK_AFTER_WEEK
+    if delay > _WITHIN_DAYS:
+        return False
+    return has_earlier_source or (lasts and delay <= _AT_ONCE) or _tiny_amounts(scene, fit, victims)
+
+
+def _tiny_amounts(scene: Scene, fit: Fit, victims: np.ndarray) -> bool:
+    survey = scene.survey
+    if "amount" not in survey.columns:
+        return False
+    survey.engine.register("scan_tested", survey.cards[np.unique(scene.spells.card[victims])[:1_000]].select("card"))
+    survey.engine.register("scan_shops", scene.sites.table[fit.shops].select("merchant"))
+    amounts = survey.engine.query(f"""
+        SELECT median(CASE WHEN s.merchant IS NOT NULL AND {survey.timeline.sql} BETWEEN {fit.start} AND {fit.end}
+                      THEN abs(t.amount) END) AS there, median(abs(t.amount)) AS anywhere
+        FROM scanned t JOIN scan_tested c ON t.card = c.card LEFT JOIN scan_shops s ON t.merchant = s.merchant
+        WHERE NOT t.fraud""")
+    return bool(amounts.select(pl.col("there") < _SMALL_AMOUNT * pl.col("anywhere")).item())

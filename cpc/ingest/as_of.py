@@ -1,0 +1,23 @@
+"""The transactions as they were known on a date."""
+
+from datetime import date
+
+from cpc.engine.base import Engine, identifier
+from cpc.tables import DAY_MICROSECONDS, day_number
+
+REPORTING_LAG = 7
+
+
+def define_transactions(engine: Engine, loaded: str, as_of: date | None = None, lag: int = REPORTING_LAG) -> None:
+    """Name the table that methods read. A fraud with no report date is taken as reported `lag` days later."""
+    if as_of is None:
+        engine.define("transactions", f"SELECT * FROM {loaded}")
+        return
+    columns, today = engine.columns(loaded), day_number(as_of)
+    known = f"day <= {today - lag}"
+    if "reported_at" in columns:
+        known = f"coalesce(epoch_us(reported_at) < {(today + 1) * DAY_MICROSECONDS}, {known})"
+    changed = {"fraud": f"fraud AND {known}", "reported_at": f"CASE WHEN {known} THEN reported_at END"}
+    # A status is the card's at the time of the export, which may be later.
+    listed = (f"{changed.get(name, identifier(name))} AS {identifier(name)}" for name in columns if name != "status")
+    engine.define("transactions", f"SELECT {', '.join(listed)} FROM {loaded} WHERE day <= {today}")

@@ -1,0 +1,57 @@
+"""Users' code: a Python file, or an installed entry point. It is trusted, and runs with the user's rights."""
+
+import hashlib
+import inspect
+import sys
+import traceback
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from cpc.errors import CpcError, require
+
+
+def installed(group: str) -> dict[str, Any]:
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry for entry in entry_points(group=group)}
+
+
+def from_source(source: str, path: Path, name: str) -> Any:
+    """What a file defines under this name."""
+    module = types.ModuleType("cpc_plugin_" + hashlib.sha256(source.encode()).hexdigest()[:16])
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    with blamed_on(path.name):
+        exec(compile(source, str(path), "exec"), module.__dict__)
+    require(callable(getattr(module, name, None)), f"{path} must define `{name}`.")
+    return getattr(module, name)
+
+
+def fingerprint(function: Any) -> str:
+    """Text that changes when a callable does: its file's code, and the values that it has captured."""
+    import cloudpickle
+
+    try:
+        code = inspect.getsource(inspect.getmodule(function) or function)
+    except (OSError, TypeError):
+        code = ""
+    with blamed_on(getattr(function, "__name__", "The callable")):
+        return code + hashlib.sha256(cloudpickle.dumps(function)).hexdigest()
+
+
+@contextmanager
+def blamed_on(plugin: str) -> Iterator[None]:
+    """Turns a plug-in's exception into one message, and keeps its prints out of the result on stdout."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except (CpcError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # polars panics and sys.exit are no Exception
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(plugin)]
+        place = f" at line {lines[-1]}" if lines else ""
+        cause = " ".join(str(error).split())[:300]
+        raise CpcError(f"{plugin} raised {type(error).__name__}{place}{': ' * bool(cause)}{cause}") from None
