@@ -6,9 +6,12 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cpc.errors import CpcError, require
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MANIFEST = ".cpc-manifest.json"
 _STAGING = ".cpc-partial"
@@ -136,3 +139,12 @@ def _publish(new: Path, folder: Path, command: str) -> None:
     for parent in {(folder / name).parent for name in old} - {folder}:
         with suppress(OSError):
             parent.rmdir()
+
+
+def write_csv(table: "pl.DataFrame", path: Path, private: bool = False) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which cpc drops when it reads it."""
+    import polars as pl
+
+    safe = pl.col(pl.String).str.replace_all(r"[\x00-\x1f\x7f-\x9f]", " ").str.replace(r"^(\s*[=+\-@'])", "'$1")
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666), "wb") as file:
+        table.with_columns(safe).write_csv(file)

@@ -24,3 +24,8 @@ def printable(text: str) -> str:
 
 def counted(number: float, noun: str, plural: str | None = None) -> str:
     return f"{number:,.0f} {noun if round(number) == 1 else plural or noun + 's'}"
+
+
+def shown_id(text: str) -> str:
+    """A merchant's id or name for display. Ids are often long numbers, so only a number among words is masked."""
+    return printable(text if text.lstrip("-").isdigit() else mask_card_numbers(text))

@@ -1,6 +1,7 @@
 """Every method, built in or plugged in, as one `Method`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from cpc.engine.base import Engine
 from cpc.errors import CpcError, suggestion
 from cpc.output import read_text
 from cpc.plugins import blamed_on, fingerprint, from_source, installed
+from cpc.text import mask_card_numbers
 
 Scorer = Callable[[pl.LazyFrame], pl.DataFrame]
 MethodSource = str | Path | Scorer
@@ -38,6 +40,19 @@ def find_method(source: MethodSource) -> Method:
     with blamed_on(name):
         scorer = entries[name].load()
     return Method(name, partial(_run_python, name, scorer), fingerprint(scorer))
+
+
+def run_method(method: Method, engine: Engine, settings: Settings) -> Ranking:
+    """The method's best suspects and all its alerts, with their names."""
+    ranking = method.run(engine, settings)
+    suspects = ranking.suspects.filter((pl.col("rank") <= settings.top) | pl.col("alert"))
+    if "name" in engine.columns("transactions") and not suspects["name"].count():
+        names = engine.query("""
+            SELECT CAST(merchant AS VARCHAR) AS merchant, CAST(max(name) AS VARCHAR) AS name
+            FROM transactions GROUP BY transactions.merchant""")
+        suspects = suspects.update(names, on="merchant")
+    masked = pl.col("name").map_elements(mask_card_numbers, pl.String)
+    return replace(ranking, suspects=suspects.with_columns(masked), findings=ranking.findings.with_columns(masked))
 
 
 def _run_scan(engine: Engine, settings: Settings) -> Ranking:

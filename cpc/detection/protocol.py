@@ -68,6 +68,7 @@ class Case:
     explained_away: pl.DataFrame  # merchant, name, score_before, score_after
     open_cards: int
     at_risk: float
+    currency: str | None
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ class Ranking:
     cases: list[Case] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     set_aside: dict[str, int] = field(default_factory=dict)
+    places: pl.DataFrame | None = None  # each merchant's chain and community of customers
+
+    @classmethod
+    def empty(cls) -> "Ranking":
+        return cls(SUSPECTS.to_frame())
 
 
 @dataclass(frozen=True)

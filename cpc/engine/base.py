@@ -1,7 +1,7 @@
 """What every engine offers. SQL is written in DuckDB's dialect."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,9 +61,6 @@ class Engine(ABC):
 
     @abstractmethod
     def register_parquet(self, name: str, paths: Sequence[Path]) -> None: ...
-
-    @abstractmethod
-    def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]: ...
 
     @abstractmethod
     def scratch(self) -> Path:

@@ -2,7 +2,7 @@
 
 import glob
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ import duckdb
 import polars as pl
 
 from cpc.engine.base import Compute, Engine, QueryError, literals
-from cpc.engine.tasks import on_threads
 from cpc.errors import require
 
 
@@ -74,9 +73,6 @@ class DuckEngine(Engine):
 
     def local_frame(self, relation: str) -> pl.LazyFrame:
         return self.query(f"FROM {relation}").lazy()
-
-    def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-        return on_threads(self.compute.cores, task, items)
 
     def scratch(self) -> Path:
         return Path(self._scratch.name)

@@ -3,6 +3,7 @@
 from datetime import date
 
 from cpc.engine.base import Engine, identifier
+from cpc.errors import require
 from cpc.tables import DAY_MICROSECONDS, day_number
 
 REPORTING_LAG = 7
@@ -10,6 +11,7 @@ REPORTING_LAG = 7
 
 def define_transactions(engine: Engine, loaded: str, as_of: date | None = None, lag: int = REPORTING_LAG) -> None:
     """Name the table that methods read. A fraud with no report date is taken as reported `lag` days later."""
+    require(0 <= lag <= 3_660, f"--reporting-lag is {lag}; give 0 to 3,660 days.")
     if as_of is None:
         engine.define("transactions", f"SELECT * FROM {loaded}")
         return

@@ -60,7 +60,7 @@ class Intake:
 
 def load_transactions(engine: Engine, source: Any, reading: Reading, name: str = "loaded") -> Intake:
     """Define the relation `name`, with the columns that docs/input.md lists."""
-    required = ("card", "merchant", "time") if reading.fraud_reports else ("card", "merchant", "time", "fraud")
+    required = ("card", "merchant", "time", *["fraud"] * (reading.fraud_reports is None))
     staged = stage(engine, Form("input", TRANSACTIONS, required, True), source, reading.columns, reading.where or "")
     chosen = {role: ",".join(names) for role, names in staged.chosen.items()}
     notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in chosen.items()))
@@ -81,7 +81,7 @@ def load_transactions(engine: Engine, source: Any, reading: Reading, name: str =
         rows = _without_repeats(engine, intake, rows)
 
     columns = _columns(engine, rows, staged)
-    if reading.fraud_reports:
+    if reading.fraud_reports is not None:
         joined, intake.claims = match_claims(engine, rows, staged, reading.fraud_reports, reading.columns)
         engine.define(rows := "with_claims", joined, keep=True)
         columns["fraud"] = f"({columns['fraud']} OR claimed)"

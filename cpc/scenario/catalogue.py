@@ -13,6 +13,11 @@ def builtin_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
+def trap_names() -> list[str]:
+    """The scenarios that each show one way to fool a detector."""
+    return [name for name in builtin_names() if builtin_description(name).startswith("Trap:")]
+
+
 def builtin_text(name: str) -> str:
     if name not in builtin_names():
         raise CpcError(f"'{name}' is neither a file nor a built-in scenario. {suggestion(name, builtin_names())}")

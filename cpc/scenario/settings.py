@@ -1,6 +1,6 @@
 """Every setting of a world. The defaults switch each feature off, which leaves Dunning's population."""
 
-from datetime import date
+from datetime import date, timedelta
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -91,6 +91,8 @@ class Breach(Section):
     victims_up_to: float | None = Field(None, gt=0)
     merchant_id: int | None = Field(None, ge=0, lt=2**31)
     region_rank: int | None = Field(None, ge=1)
+    category: str | None = None
+    false_lead: bool = False
     shops: float = Field(0.1, gt=0, le=1)
     captured: Share = 1
     used: Share = 0.1
@@ -100,6 +102,10 @@ class Breach(Section):
     delay_shape: float = Field(3, ge=0.1, le=1_000)
     use_days: Days = 0
     fraud_rate: Share | None = None
+
+    def shifted(self, shift: timedelta) -> "Breach":
+        dates = ("leak_start", "leak_end", "exploit_start", "exploit_end")
+        return self.model_copy(update={key: getattr(self, key) + shift for key in dates if getattr(self, key)})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -169,6 +175,7 @@ class Background(Section):
 
 class Issuer(Section):
     detected: Share = 1
+    missed_purchases: Share = 0
     false_claims: Share = 0
     report_delay_days: Days = 0
     reissue: bool = False
@@ -206,10 +213,14 @@ class Scenario(Section):
             *(item.share for item in repeated if item.share is not None for _ in range(item.count)),
         ]
 
+    @property
+    def breach_count(self) -> int:
+        return sum(breach.count for breach in self.breaches if not breach.false_lead)
+
     def with_victims(self, victims: float) -> "Scenario":
         """The same scenario with every breach moved to a merchant that gives about this many victims."""
         placement = {"share": None, "size_rank": None, "victims": victims, "victims_up_to": None}
-        return self.model_copy(update={"breaches": tuple(b.model_copy(update=placement) for b in self.breaches)})
+        return self.model_copy(update={"breaches": tuple(b if b.false_lead else b.model_copy(update=placement) for b in self.breaches)})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -226,6 +237,8 @@ class Scenario(Section):
                     f"breaches.{number}.leak_start ({breach.leak_start}) is outside start to end "
                     f"({self.start} to {self.end}); move one of them"
                 )
+            if breach.category not in (None, *(category.name for category in self.merchants.categories)):
+                raise ValueError(f"breaches.{number}.category ('{breach.category}') is not in merchants.categories; add it")
             if breach.kind == "chain" and not self.merchants.chains:
                 raise ValueError(f"breaches.{number} is at a chain; set merchants.chains to 1 or more")
             if breach.kind == "terminal" and self.merchants.terminals < 2:

@@ -34,7 +34,7 @@ def generate_block(plan: Plan, number: int) -> Block:
     exposed = [exposing_rows(leak, purchases, watched, clock) for leak in plan.leaks]
     parts = [
         exploit(leak.settings, leak.gang, purchases, rows, clock, stream(seed, "breach", index, number)).caused_by(
-            "breach", index
+            "false-lead" if leak.settings.false_lead else "breach", index
         )
         for index, (leak, rows) in enumerate(zip(plan.leaks, exposed, strict=True))
     ]

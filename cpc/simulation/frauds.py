@@ -10,7 +10,7 @@ from cpc.simulation.merchants import NONE, Merchants
 from cpc.simulation.spending import Purchases
 from cpc.tables import DAY_SECONDS, Array
 
-CAUSES = ("background", "wave", "rogue", "false-claim", "breach")
+CAUSES = ("background", "wave", "rogue", "false-claim", "false-lead", "breach")
 _SPREE_DAYS = 2
 
 

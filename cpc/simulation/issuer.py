@@ -32,11 +32,12 @@ class Outcome:
 
 def report_times(frauds: Frauds, issuer: Issuer, rng: np.random.Generator) -> Array:
     episodes = frauds.episode.max(initial=-1) + 1
+    claimed = frauds.claimable & (rng.random(len(frauds)) >= issuer.missed_purchases)
     noticed = np.full(episodes, NEVER)
-    np.minimum.at(noticed, frauds.episode[frauds.claimable], frauds.second[frauds.claimable])
+    np.minimum.at(noticed, frauds.episode[claimed], frauds.second[claimed])
     noticed += (rng.gamma(_DELAY_SHAPE, issuer.report_delay_days / _DELAY_SHAPE, episodes) * DAY_SECONDS).astype(int)
     detected = (rng.random(episodes) < issuer.detected)[frauds.episode] | (frauds.cause == CAUSES.index("false-claim"))
-    return np.where(detected & frauds.claimable, np.maximum(noticed[frauds.episode], frauds.second), NEVER)
+    return np.where(detected & claimed, np.maximum(noticed[frauds.episode], frauds.second), NEVER)
 
 
 def settle(frauds: Frauds, issuer: Issuer, end: int, rng: np.random.Generator) -> Outcome:

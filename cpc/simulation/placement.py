@@ -45,7 +45,9 @@ def place_breaches(scenario: Scenario, ground: Ground, seed: int) -> list[Leak]:
         if breach.share is not None:
             struck, pinned = np.array([pinned]), pinned + 1
         else:
-            site = _sites(breach, merchants, free, rng)
+            names = [category.name for category in scenario.merchants.categories]
+            of_kind = merchants.category == names.index(breach.category) if breach.category else True
+            site = _sites(breach, merchants, free & of_kind, rng)
             require(site.max() != NONE, f"Breach {number} has no {breach.kind} left to strike. Add merchants.")
             sizes = np.bincount(site[site != NONE], merchants.share[site != NONE])
             if breach.victims is None:
@@ -70,11 +72,10 @@ def _single_breaches(scenario: Scenario, rng: np.random.Generator) -> Iterator[B
             shift = timedelta(
                 days=int(rng.integers(min(breach.shift_days, (scenario.end - breach.leak_start).days) + 1))
             )
-            dates = ("leak_start", "leak_end", "exploit_start", "exploit_end")
-            changes = {key: getattr(breach, key) + shift for key in dates if getattr(breach, key)}
+            changes: dict[str, float] = {"count": 1, "shift_days": 0}
             if breach.victims and breach.victims_up_to:
                 changes["victims"] = np.geomspace(breach.victims, breach.victims_up_to, breach.count)[copy]
-            yield breach.model_copy(update=changes | {"count": 1, "shift_days": 0})
+            yield breach.shifted(shift).model_copy(update=changes)
 
 
 def _sites(breach: Breach, merchants: Merchants, free: Array, rng: np.random.Generator) -> Array:

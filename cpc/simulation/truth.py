@@ -36,7 +36,7 @@ class Truth:
             counts = cards.group_by("breach").agg(pl.col("card").n_unique().cast(pl.Int64).alias(name))
             breaches = breaches.join(counts, on="breach", how="left", maintain_order="left")
             breaches = breaches.with_columns(pl.col(name).fill_null(0))
-        return cls(breaches, exposed, frauds, roles)
+        return cls(breaches, exposed.join(breaches, on="breach", how="semi", maintain_order="left"), frauds, roles)
 
     def write(self, folder: Path) -> None:
         folder.mkdir()
@@ -49,6 +49,8 @@ def gather_truth(plan: Plan, exposed: list[pl.DataFrame], frauds: list[pl.DataFr
     breaches = []
     for number, leak in enumerate(plan.leaks):
         first, breach = leak.merchants[0], leak.settings
+        if breach.false_lead:
+            continue
         terminal = None if leak.terminal is None else labels.terminal[labels.first_terminal[first] + leak.terminal]
         chain = None if merchants.chain[first] == NONE else labels.chain[merchants.chain[first]]
         place = (number, breach.kind, labels.merchant[leak.merchants].tolist(), terminal, chain)
@@ -61,6 +63,7 @@ def gather_truth(plan: Plan, exposed: list[pl.DataFrame], frauds: list[pl.DataFr
         "giant": first_pinned + np.arange(len(scenario.merchants.giants)),
         "niche": plan.backdrop.niches,
         "rogue": plan.backdrop.rogues,
+        "false-lead": np.array([m for leak in plan.leaks if leak.settings.false_lead for m in leak.merchants], int),
     }
     if scenario.thieves.tested:
         roles["testing"] = np.concatenate([gang.test_merchants for gang in gangs])

@@ -73,6 +73,14 @@ def write_world(scenario: Scenario, seed: int, folder: Path, file_format: str, r
     return sum(rows), truth
 
 
+def scan_world(folder: Path, file_format: str) -> pl.LazyFrame:
+    paths = sorted((folder / "transactions").glob(f"part-*.{file_format}"))
+    if file_format == "parquet":
+        return pl.scan_parquet(paths, glob=False)
+    text = pl.scan_csv(paths, glob=False) if file_format == "csv" else pl.scan_ndjson(paths, infer_schema_length=100_000)
+    return text.with_columns(pl.col("^(timestamp|reported_at)$").cast(pl.String).str.to_datetime("%Y-%m-%d %H:%M:%S"))
+
+
 def _write_block(plan: Plan, folder: Path, file_format: str, number: int) -> tuple[int, pl.DataFrame, pl.DataFrame]:
     block, path = generate_block(plan, number), folder / f"part-{number:05}.{file_format}"
     if file_format == "parquet":

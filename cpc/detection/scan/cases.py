@@ -17,6 +17,7 @@ from cpc.tables import Array, conform
 
 HORIZON = 90  # ticks ahead that a card's chance of fraud covers
 _HALF_LIFE = 20  # of the raised risk, at delays longer than any yet seen
+_HELD_BACK = 0.1  # thieves are assumed to keep this share of a leak's harm for later
 _CLOSED = "clos|block|cancel|inactiv|lost|stolen|expir|reissu|replac"
 _SHOWN = 8
 
@@ -61,7 +62,7 @@ def build_case(scene: Scene, found: Conclusion, rank: int, probability: float, s
         _by_visit_day(scene, fit),
         sites.labels(outlets["site"].to_numpy()).hstack(outlets.select("frauds")),
         sites.labels([entry[0] for entry in displaced]).hstack(scores.select(pl.all().round(2))),
-        len(cards), round(float(cards["expected_loss"].sum()), 2),
+        len(cards), round(float(cards["expected_loss"].sum()), 2), cards["currency"].first(),
     )  # fmt: skip
     return case, conform(cards, CARDS_AT_RISK)
 
@@ -107,8 +108,8 @@ def _cards_at_risk(scene: Scene, fit: Fit, frauds: pl.DataFrame, probability: fl
 
 
 def _hazard_ahead(scene: Scene, fit: Fit) -> Array:
-    """For each exposed card, the hazard per unit of risk over the horizon: what cards exposed before it met at the
-    same delays, and beyond those a fading of the last rate seen."""
+    """For each exposed card, the leak's hazard per unit of risk over the horizon: what cards exposed before it met
+    at the same delays, and beyond those a fading of the last rate seen."""
     members, visited = fit.exposed
     today, baseline = scene.survey.today, scene.baseline
     usual = baseline.cumulative[today + 1] / (today + 1)
@@ -122,4 +123,4 @@ def _hazard_ahead(scene: Scene, fit: Fit) -> Array:
     unseen = np.arange(len(excess) - edges[-1])
     excess[edges[-1] :] = rate * 0.5 ** (unseen / _HALF_LIFE)
     total = np.cumsum(excess)
-    return usual * HORIZON + total[age + HORIZON] - total[age]
+    return total[age + HORIZON] - total[age] + _HELD_BACK * total[age]

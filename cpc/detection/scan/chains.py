@@ -68,3 +68,7 @@ class ChainLeak(Leak):
         totals = np.cumsum(np.take_along_axis(gains, orders, 1), axis=1) - self.cost
         rise, last = np.unravel_index(totals.argmax(), totals.shape)
         return orders[rise], int(last) + 1
+
+
+def leak_at(visitors: Visitors, scene: Scene) -> Leak:
+    return (Leak if visitors.rows is None else ChainLeak)(visitors, scene)

@@ -123,7 +123,7 @@ class Leak(Explanation):
             fit = replace(fit, start=start, end=end, outcome=outcome if outcome.stop else fit.outcome)
         closed, running = weighed(np.array([[fit.start, fit.end], [fit.start, max(today, fit.end)]]), list(fit.outcome[1:]))[0]
         if running > max(closed - _CANNOT_TELL, 0):
-            return replace(fit, end=max(today, fit.end), still_open=True)
+            return replace(fit, end=max(today, fit.start), still_open=True)
         return fit
 
 

@@ -31,6 +31,7 @@ def list_findings(contest: Contest, outlets: pl.DataFrame, around: dict[object, 
             | {"probability": probability(found.log_odds)}
         )
     used = outlets.with_columns(
+        pl.col("expected_fraud_cards").round(2),
         window_start=timeline.dates(outlets["start"].to_numpy()), window_end=timeline.dates(outlets["end"].to_numpy())
     )
     findings = pl.concat([pl.DataFrame(rows + _general_wave(scene), FINDINGS), conform(used, FINDINGS)])

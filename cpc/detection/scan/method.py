@@ -1,21 +1,23 @@
 """The steps of `scan`, in order."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from cpc.detection.protocol import Ranking, Settings
-from cpc.detection.scan.chains import ChainLeak
+from cpc.detection.scan.chains import leak_at
 from cpc.detection.scan.communities import Communities
 from cpc.detection.scan.contest import Contest
 from cpc.detection.scan.explanations import Leak, StandingRisk, Wave
 from cpc.detection.scan.findings import list_findings
 from cpc.detection.scan.hypotheses import NO_PERIODS, Periods
+from cpc.detection.scan.known import explain_known
 from cpc.detection.scan.scene import Scene, Visitors
 from cpc.detection.scan.shortlist import Screen, next_shortlist
-from cpc.detection.scan.sites import Sites
+from cpc.detection.scan.sites import NONE, Sites
 from cpc.detection.scan.survey import Survey
 from cpc.detection.scan.suspects import conclude
 from cpc.detection.scan.usage import fraud_outlets
@@ -23,15 +25,18 @@ from cpc.detection.scan.visits import MAX_SITES, MAX_SPELLS, Visits
 from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.progress import advance
-from cpc.tables import SUSPECTS, Array
+from cpc.tables import Array
 
 _ROUNDS = 12
+_SPARE = 10  # some of those weighed turn out to be findings, or shops of a listed chain
 # How many of each rival a portfolio is expected to have.
 _WAVES, _RISKY_COMMUNITIES, _RISKY_SITES = 0.5, 0.5, 0.5
 
 
 def scan(engine: Engine, settings: Settings, shortlist_all: bool = False) -> Ranking:
     """With `shortlist_all`, every site is weighed exactly; that is slow, and shows what the shortlist loses."""
+    if engine.query("SELECT 1 AS found FROM transactions WHERE merchant IS NOT NULL LIMIT 1").is_empty():
+        return Ranking.empty()
     advance("Scanning", 0, 4)
     survey = Survey.of(engine)
     sites = Sites.of(survey.units)
@@ -42,44 +47,39 @@ def scan(engine: Engine, settings: Settings, shortlist_all: bool = False) -> Ran
     rogues = outlets.filter(kind="own-customers")["site"].to_list()
     scene = Scene.of(survey, sites, frauds.filter(~pl.col("site").is_in(rogues).fill_null(False)))
     if not len(sites):
-        return Ranking(SUSPECTS.to_frame(), notes=["No row names a merchant."])
+        return Ranking.empty()
 
     advance("Scanning", 1, 4)
     contest, communities = Contest(scene), Communities.of(survey, sites)
-    handled, notes = _apply_known(contest, settings.known)
+    handled, notes = explain_known(contest, settings.known)
     around = _enter_communities(contest, communities)
     advance("Scanning", 2, 4)
     screen, listed = Screen(survey, sites, scene.spells), np.zeros(len(sites), bool)
-    listed[[site for site, windows in handled.items() if not windows]] = True
+    listed[[site for site, windows in handled.items() if (0, scene.spells.length - 1) in windows]] = True
     for round_number in range(_ROUNDS):
         scores = screen.scores()
         shortlist = np.flatnonzero(~listed).tolist() if shortlist_all else next_shortlist(sites, scores, listed, round_number == 0)
         listed[shortlist] = True
-        for visitors in scene.visitors(shortlist) if shortlist else []:
+        for visitors in scene.visitors(shortlist):
             _enter_site(contest, visitors, handled.get(visitors.site, []))
         contest.run()
         if not shortlist or not next_shortlist(sites, scores, listed, first=False):
             break
 
     advance("Scanning", 3, 4)
-    if (missing := settings.top - sum(isinstance(e.explanation, Leak) and e.explanation.site < len(sites.merchants) for e in contest.entries)) > 0:
-        rest = np.flatnonzero(~listed[: len(sites.merchants)])  # only to fill a long list; they change no alert
-        extra = rest[np.argsort(-scores[rest], kind="stable")[:missing]].tolist()
-        for visitors in scene.visitors(extra) if extra else []:
-            contest.enter(Leak(visitors, scene))
-    findings = list_findings(contest, outlets, around)
-    ranking = conclude(contest, settings, findings, notes)
+    unlisted = np.flatnonzero(~listed[: len(sites.merchants)])
+    missing = settings.top + _SPARE - (len(sites.merchants) - len(unlisted) - len(handled))
+    for visitors in scene.visitors(unlisted[np.argsort(-scores[unlisted], kind="stable")[: max(missing, 0)]].tolist()):
+        contest.enter(Leak(visitors, scene))  # only to fill a long list: they change no alert
+    ranking = conclude(contest, settings, list_findings(contest, outlets, around), notes)
+    places = sites.merchants.select(pl.col("merchant", "chain").cast(pl.String), community=communities.of_merchant)
     advance("Scanning", 4, 4)
-    return ranking
-
-
-def _leak(visitors: Visitors, scene: Scene) -> Leak:
-    return (Leak if visitors.rows is None else ChainLeak)(visitors, scene)
+    return replace(ranking, places=places.with_columns(pl.col("community").replace(NONE, None)))
 
 
 def _enter_site(contest: Contest, visitors: Visitors, taken: list[tuple[int, int]]) -> None:
     scene = contest.scene
-    leak = _leak(visitors, scene)
+    leak = leak_at(visitors, scene)
     leak.taken += taken
     leak.taken += [
         (found.fit.start, found.fit.end) for found in contest.accepted if np.isin(found.fit.shops, leak.shops).any()
@@ -117,29 +117,3 @@ def _enter_communities(contest: Contest, communities: Communities) -> dict[objec
             contest.enter(StandingRisk(partial(visits, parts), 1, always, prior + math.log(_RISKY_COMMUNITIES), None))
             around[wave] = int(np.argmax(traffic * np.append(members, False)[communities.of_merchant]))
     return around
-
-
-def _apply_known(contest: Contest, known: pl.DataFrame | None) -> tuple[dict[int, list[tuple[int, int]]], list[str]]:
-    """Let handled breaches explain their victims. Return their sites' handled windows (none: all time), and notes."""
-    scene, handled, notes, places = contest.scene, {}, [], []
-    table = scene.sites.table.with_row_index("site").cast({"merchant": pl.String, "chain": pl.String})
-    for row in [] if known is None else known.iter_rows(named=True):
-        is_chain = row["kind"] == "group"
-        matches = table.filter(kind="group", chain=row["chain"]) if is_chain else table.filter(kind="merchant", merchant=row["merchant"])
-        if matches.is_empty():
-            notes.append(f"The known breach at {row['chain' if is_chain else 'merchant']} is not in this data.")
-        else:
-            places.append((matches["site"][0], row["window_start"], row["window_end"]))
-    wanted = [site for site, _, _ in places]
-    for visitors, (_, first, last) in zip(scene.visitors(wanted) if wanted else [], places, strict=True):
-        leak, timeline = _leak(visitors, scene), scene.survey.timeline
-        window = timeline.ticks_of(first, last or timeline.date(timeline.length)) if first else None
-        if window and window[0] > window[1]:
-            continue
-        fit = leak.fit_visits(scene, visitors.visits, window) if window else leak.refined(scene, leak.fit(scene))
-        contest.apply(leak.effect(scene, fit))
-        within = np.isin(scene.sites.of_unit["merchant"], leak.shops)
-        inside = [scene.sites.of_unit[kind][within] for kind in ("merchant", "terminal") if kind in scene.sites.of_unit]
-        for site in {visitors.site, *np.concatenate(inside).tolist()} - {-1}:
-            handled[site] = [*handled.get(site, []), window] if window and handled.get(site) != [] else []
-    return handled, notes

@@ -39,6 +39,8 @@ class Scene:
 
     def visitors(self, wanted: list[int], sampled: bool = True) -> list[Visitors]:
         """One pass over the transactions for all these sites."""
+        if not wanted:
+            return []
         survey, spells = self.survey, self.spells
         shares = np.minimum(_SAMPLED_ABOVE / self.sites.column("n")[wanted], 1) if sampled else np.ones(len(wanted))
         units = [self.sites.units_of(site) for site in wanted]

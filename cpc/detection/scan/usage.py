@@ -22,7 +22,7 @@ def fraud_outlets(survey: Survey, sites: Sites, frauds: pl.DataFrame) -> pl.Data
         .group_by("site")
         .agg(
             frauds=pl.len(), fraud_cards=pl.col("card").n_unique(), start=tick.min(), end=tick.max(),
-            early=tick.quantile(0.1, "higher"), late=tick.quantile(0.9, "lower"), amount=pl.col("amount").median(),
+            early=tick.quantile(0.1, "lower"), late=tick.quantile(0.9, "higher"), amount=pl.col("amount").median(),
         )
         .filter(pl.col("fraud_cards") >= _LEAST_CARDS)
         .join(sites.merchants.drop("kind"), on="site")
@@ -45,14 +45,16 @@ def fraud_outlets(survey: Survey, sites: Sites, frauds: pl.DataFrame) -> pl.Data
         "Checking where fraud took place",
     )
     own, by_chance = pl.col("own") / pl.col("fraud_cards"), pl.col("customers") / len(survey.cards)
+    beyond_chance = (own > by_chance) & (pl.col("own") * ((own / by_chance).log() - 1 + by_chance / own) > 2)
+    is_clear = pl.col("fraud_cards") * (pl.col("rise").log() - 1) > _CLEAR_EXCESS
     most_traffic = (pl.col("frauds") >= 0.25 * pl.col("traffic")) & (own >= 0.2)
-    is_rogue = (own > 2 * by_chance) & (most_traffic | ((pl.col("rise") >= 10) & (own >= 0.5)))
+    is_rogue = beyond_chance & (most_traffic | (is_clear & (pl.col("rise") >= 10) & (own >= 0.5)))
     is_test = pl.col("amount") < _SMALL_AMOUNT * pl.lit(frauds["amount"].median(), pl.Float64)
     kind = pl.when(is_rogue).then(pl.lit("own-customers")).when(is_test).then(pl.lit("testing")).otherwise(pl.lit("cash-out"))
     return (
         outlets.join(customers, on="site", maintain_order="left")
         .with_columns(kind=kind)
-        .filter(is_rogue | (pl.col("fraud_cards") * (pl.col("rise").log() - 1) > _CLEAR_EXCESS))
+        .filter(is_rogue | is_clear)
     )
 
 

@@ -1,0 +1,3 @@
+from cpc.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The public functions. Each joins the parts below it for one command."""

@@ -1,0 +1,144 @@
+"""cpc.detect"""
+
+from dataclasses import asdict, dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from cpc.api.inputs import InputOptions, Source, as_date, described, open_input
+from cpc.api.results import ReportedResult, run_record
+from cpc.detection.methods import MethodSource, find_method, run_method
+from cpc.detection.protocol import Ranking, Settings
+from cpc.detection.wording import conclusion
+from cpc.errors import require
+from cpc.ingest.as_of import REPORTING_LAG, define_transactions
+from cpc.ingest.lists import read_known
+from cpc.ingest.transactions import Intake
+from cpc.output import write_csv
+from cpc.text import counted
+
+CARDS_FILE = "cards-at-risk.csv"
+
+
+@dataclass(frozen=True)
+class Detection(ReportedResult):
+    command = "detect"
+    files = ("suspects.csv", CARDS_FILE)
+
+    method: str
+    conclusion: str
+    ranking: Ranking
+    intake: Intake
+
+    @property
+    def suspects(self) -> pl.DataFrame:
+        return self.ranking.suspects
+
+    @property
+    def alerts(self) -> pl.DataFrame:
+        return self.suspects.filter("alert")
+
+    @property
+    def findings(self) -> pl.DataFrame:
+        return self.ranking.findings
+
+    @property
+    def cards_at_risk(self) -> pl.DataFrame:
+        """The only table that holds card numbers whole."""
+        return self.ranking.cards_at_risk
+
+    def report(self) -> str:
+        from cpc.report.pages import detection_page
+
+        return detection_page(self.conclusion, self.ranking, self.intake, self.run)
+
+    def __repr__(self) -> str:
+        return f"{self.conclusion}\n{self.suspects}"
+
+    def _write_tables(self, folder: Path) -> None:
+        write_csv(self.suspects, folder / "suspects.csv")
+        write_csv(self.cards_at_risk, folder / CARDS_FILE, private=True)
+
+    def _content(self) -> dict[str, Any]:
+        suspects = [
+            {key: value for key, value in row.items() if key not in {"terminal", "group"} - {row["kind"]}}
+            for row in self.suspects.to_dicts()
+        ]
+        cases = [
+            {"rank": case.rank, "shops": case.shops, "lost": case.lost, "open_cards": case.open_cards}
+            | {"expected_loss": case.at_risk, "currency": case.currency, "explained_away": case.explained_away.to_dicts()}
+            for case in self.ranking.cases
+        ]
+        actions = {action: len(self.cards_at_risk.filter(action=action)) for action in ("reissue", "watch")}
+        return {
+            "method": self.method,
+            "conclusion": self.conclusion,
+            "suspects": suspects,
+            "alerts": cases,
+            "findings": self.findings.to_dicts(),
+            "cards_at_risk": actions,
+            "notes": self.ranking.notes,
+            "input": asdict(self.intake),
+        }
+
+
+def detect(
+    source: Source,
+    *,
+    method: MethodSource = "scan",
+    top: int = 10,
+    out: str | Path | None = None,
+    exploit_start: date | str | None = None,
+    exploit_end: date | str | None = None,
+    as_of: date | str | None = None,
+    reporting_lag: int = REPORTING_LAG,
+    known: Source = None,
+    reissue_cost: float = Settings.reissue_cost,
+    typical_loss: float = Settings.typical_loss,
+    **options: Unpack[InputOptions],
+) -> Detection:
+    """Rank the merchants where card data may have been stolen. docs/detect.md describes the options and the result."""
+    chosen, as_of = find_method(method), as_date(as_of, "--as-of")
+    window = as_date(exploit_start, "--exploit-start"), as_date(exploit_end, "--exploit-end")
+    settings = Settings(*window, None, top, reissue_cost, typical_loss)
+    is_scan = method == "scan"
+    require(is_scan or known is None, f"--known works with scan, and {chosen.name} can't use it. Drop one of the two.")
+    Detection.check_out(out, source, known, options.get("fraud_reports"))
+    with open_input(source, options) as opened:
+        engine, intake, notes = opened.engine, opened.intake, []
+        if known is not None:
+            settings = replace(settings, known=read_known(known, opened.columns))
+        define_transactions(engine, "loaded", as_of, reporting_lag)
+        if as_of:
+            notes = _keep_known_by(as_of, reporting_lag, intake, engine.count("transactions"), engine.count("transactions", "fraud"))
+        if is_scan and settings.exploit_start:
+            notes.append("scan finds the exploit's dates itself, so it did not use --exploit-start and --exploit-end.")
+        ranking = run_method(chosen, engine, settings) if intake.frauds else Ranking.empty()
+    for reason, rows in ranking.set_aside.items():
+        intake.set_aside[reason], intake.rows = rows, intake.rows - rows
+        notes.append(f"{counted(rows, 'row')} set aside: {reason.replace('_', ' ')}.")
+    asked = {"method": chosen.name, "top": top, "exploit_start": window[0], "exploit_end": window[1], "as_of": as_of}
+    asked |= {"reporting_lag": reporting_lag, "known": described(known), "reissue_cost": reissue_cost, "typical_loss": typical_loss}
+    result = Detection(
+        run_record(engine.compute.engine, opened.settings | asked),
+        chosen.name,
+        conclusion(ranking.suspects, intake.frauds, intake.rows),
+        replace(ranking, notes=notes + ranking.notes),
+        intake,
+    )
+    if out is not None:
+        result.write(out)
+    return result
+
+
+def _keep_known_by(as_of: date, lag: int, intake: Intake, rows: int, frauds: int) -> list[str]:
+    """Count what --as-of hid, and say how."""
+    if rows < intake.rows:
+        intake.set_aside["after_as_of"] = intake.rows - rows
+    note = f"As of {as_of}: {counted(intake.rows - rows, 'later row')} and {counted(intake.frauds - frauds, 'fraud')} were not yet known."
+    intake.rows, intake.frauds = rows, frauds
+    if "reported_at" in intake.columns or (intake.claims or {}).get("has_report_dates"):
+        return [note]
+    return [note, f"The data has no report dates, so a reporting lag of {counted(lag, 'day')} is assumed (--reporting-lag)."]

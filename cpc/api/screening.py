@@ -1,0 +1,92 @@
+"""cpc.screen"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from cpc.api.inputs import InputOptions, Source, compute_from, open_input
+from cpc.api.results import ReportedResult, run_record
+from cpc.detection.methods import BUILT_IN, MethodSource
+from cpc.errors import require
+from cpc.scenario.loading import ScenarioSource
+from cpc.screening.campaign import Campaign, Rules, contestants
+from cpc.screening.journal import TRIALS_FILE, Journal
+from cpc.screening.leaderboard import Leaderboard
+from cpc.screening.planting import prepare_background
+from cpc.screening.variants import variants_of
+from cpc.screening.workers import open_runner
+
+USUAL_WORLDS, RACE_WORLDS = 20, 200
+
+
+@dataclass(frozen=True)
+class Screening(ReportedResult):
+    command = "screen"
+    files = (TRIALS_FILE,)
+
+    leaderboard: Leaderboard
+    journal: Journal
+
+    @property
+    def results(self) -> pl.DataFrame:
+        """One row per method and scenario. Each measure is a struct of mean, low and high."""
+        return pl.DataFrame(self.leaderboard.results, infer_schema_length=None)
+
+    def report(self) -> str:
+        from cpc.report.pages import screening_page
+
+        return screening_page(self.leaderboard, self.run)
+
+    def __repr__(self) -> str:
+        return "\n".join(self.leaderboard.conclusions)
+
+    def _write_tables(self, folder: Path) -> None:
+        self.journal.write(folder / TRIALS_FILE)
+
+    def _content(self) -> dict[str, Any]:
+        return asdict(self.leaderboard)
+
+
+def screen(
+    scenarios: ScenarioSource | Sequence[ScenarioSource],
+    methods: MethodSource | Sequence[MethodSource] = BUILT_IN,
+    *,
+    worlds: int | None = None,
+    seed: int = 0,
+    victims: float | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    background: Source = None,
+    race: bool = False,
+    confidence: float = 0.95,
+    as_of: bool = False,
+    top_k: int = 5,
+    timeout: float | None = None,
+    out: str | Path | None = None,
+    **options: Unpack[InputOptions],
+) -> Screening:
+    """Score methods on seeded worlds. docs/screening.md describes the options and the measures."""
+    variants = variants_of(scenarios if isinstance(scenarios, list | tuple) else [scenarios], overrides or {}, victims, sweep or {})  # type: ignore[list-item]
+    entered = contestants(methods if isinstance(methods, list | tuple) else [methods])  # type: ignore[list-item]
+    worlds = worlds if worlds is not None else RACE_WORLDS if race else USUAL_WORLDS
+    rules = Rules(worlds, seed, top_k, as_of, confidence if race else None)
+    require(timeout is None or timeout > 0, f"--timeout is {timeout}; give a number of seconds above 0.")
+    compute, own_data, read = compute_from(options, InputOptions), None, {}
+    Screening.check_out(out, background)
+    journal = Journal.open(None if out is None else Path(out))
+    with open_runner(compute, timeout) as runner:
+        if background is not None:
+            with open_input(background, options) as opened:
+                own_data, read = prepare_background(opened.engine, runner.scratch), opened.settings
+        leaderboard = Campaign(variants, entered, rules, own_data, runner, journal).run()
+    settings = {"scenarios": list(dict.fromkeys(variant.scenario.name for variant in variants)), "victims": victims}
+    settings |= {"methods": [method.name for method in entered], "set": dict(overrides or {}), "sweep": dict(sweep or {})}
+    settings |= {key: value for key, value in asdict(rules).items() if key != "seed"} | {"background": read or None}
+    result = Screening(run_record(compute.engine, settings, seed), leaderboard, journal)
+    if out is not None:
+        result.write(out)
+        journal.finish()
+    return result

@@ -1,0 +1,68 @@
+"""cpc.simulate"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from cpc.api.inputs import ComputeOptions, compute_from
+from cpc.api.results import Result, run_record
+from cpc.engine.opening import open_mapper
+from cpc.output import check_folder, check_names, staged
+from cpc.scenario.loading import ScenarioSource, load_scenario
+from cpc.scenario.settings import Scenario
+from cpc.simulation.truth import Truth
+from cpc.simulation.world import check_fits_disk, generate_world, scan_world, write_world
+
+
+@dataclass(frozen=True)
+class Simulation(Result):
+    scenario: Scenario
+    transactions: pl.LazyFrame
+    truth: Truth
+    rows: int
+
+    @property
+    def frauds(self) -> int:
+        return int(self.truth.frauds["reported"].sum())
+
+    def report(self) -> str:
+        from cpc.report.pages import world_page
+        from cpc.screening.portrait import portray
+
+        return world_page(self.scenario, self.rows, self.frauds, portray(self.scenario, self.transactions, self.truth), self.run)
+
+    def _content(self) -> dict[str, Any]:
+        return {"scenario": self.scenario.name, "rows": self.rows, "frauds": self.frauds, "breaches": len(self.truth.breaches)}
+
+
+def simulate(
+    scenario: ScenarioSource,
+    out: str | Path | None = None,
+    *,
+    seed: int = 0,
+    overrides: Mapping[str, Any] | None = None,
+    format: str = "parquet",
+    report: bool = False,
+    **options: Unpack[ComputeOptions],
+) -> Simulation:
+    """Simulate one world: into the folder `out`, or in memory without it. `overrides` maps key.path to a value."""
+    settings, compute = load_scenario(scenario, overrides), compute_from(options)
+    run = run_record(compute.engine, {"scenario": settings.model_dump(mode="json", exclude_none=True), "format": format}, seed)
+    if out is None:
+        world = generate_world(settings, seed)
+        return Simulation(run, settings, world.transactions.lazy(), world.truth, len(world.transactions))
+    out = Path(out)
+    check_folder(out, "simulate")
+    check_fits_disk(settings, out, format)
+    strangers = [path.relative_to(out).as_posix() for path in (out / "transactions").glob(f"*.{format}")]
+    check_names(out, ["world.json", *["report.html"] * report, *strangers])
+    with staged(out, "simulate") as folder, open_mapper(compute) as mapper:
+        rows, truth = write_world(settings, seed, folder, format, mapper)
+        result = Simulation(run, settings, scan_world(folder, format), truth, rows)
+        (folder / "world.json").write_text(result.to_json(), encoding="utf-8")
+        if report:
+            (folder / "report.html").write_text(result.report(), encoding="utf-8")
+    return replace(result, transactions=scan_world(out, format))

@@ -1,0 +1,1 @@
+"""Policies that choose among options and learn from rewards. They know nothing of fraud."""

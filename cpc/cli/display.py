@@ -1,0 +1,97 @@
+"""The terminal: results on stdout, progress and notices on stderr. Users' text is never read as markup."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from cpc.progress import listener
+from cpc.text import mask_card_numbers, printable
+
+if TYPE_CHECKING:
+    from cpc.api.results import Result
+
+R = TypeVar("R", bound="Result")
+_QUIET_SECONDS, _LOG_EVERY_SECONDS = 1, 10
+
+
+def run(work: Callable[[], R], show: Callable[[R], None], as_json: bool) -> None:
+    with _watching():
+        result = work()
+    if as_json:
+        sys.stdout.write(result.to_json())
+    else:
+        show(result)
+
+
+def say(text: str, style: str = "") -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    Console(soft_wrap=not sys.stdout.isatty()).print(Text(printable(text), style))
+
+
+def table(headers: Sequence[str], rows: Sequence[Sequence[object]], title: str = "", marked: Sequence[bool] = ()) -> None:
+    """Columns that are empty throughout are left out. A header that starts with > is aligned right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    if not rows:
+        return
+    cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    shown = [column for column in range(len(headers)) if any(row[column] for row in cells)]
+    grid = Table(box=box.SIMPLE_HEAD, title=Text(printable(title), "bold"), title_justify="left", show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for header in (headers[column] for column in shown):
+        grid.add_column(Text(header.lstrip(">")), justify="right" if header.startswith(">") else "left", overflow="fold")
+    for number, row in enumerate(cells):
+        grid.add_row(*(Text(row[column]) for column in shown), style="bold red" if marked and marked[number] else None)
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    console.line()
+    console.print(grid)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(mask_card_numbers(record.getMessage())), file=sys.stderr)
+
+
+@contextmanager
+def _watching() -> Iterator[None]:
+    logger, handler = logging.getLogger("cpc"), _Notices()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with (_bar if sys.stderr.isatty() else _lines)() as listen:
+            listener.set(listen)
+            yield
+    finally:
+        listener.set(None)
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def _bar() -> Iterator[Callable[[str, int, int], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task("Reading", total=None)
+        yield lambda label, done, total: progress.update(task, description=printable(label), completed=done, total=total)
+
+
+@contextmanager
+def _lines() -> Iterator[Callable[[str, int, int], None]]:
+    due = time.monotonic() + _QUIET_SECONDS
+
+    def listen(label: str, done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() > due and done < total:
+            print(printable(f"{label}: {done:,} of {total:,}"), file=sys.stderr)
+            due = time.monotonic() + _LOG_EVERY_SECONDS
+
+    yield listen

@@ -1,0 +1,80 @@
+"""A ranking in plain words, the same in the terminal, the report and the JSON."""
+
+from typing import Any
+
+import polars as pl
+
+from cpc.text import counted, shown_id
+
+Row = dict[str, Any]
+FINDING_TITLES = {
+    "cash-out": "Stolen cards are being used here",
+    "testing": "Stolen cards are being tested here",
+    "own-customers": "Disputed charges on the merchant's own customers",
+    "standing-risk": "Its customers see more fraud at all times",
+    "wave": "A wave of fraud that no merchant explains",
+}
+
+
+def merchant_label(row: Row) -> str:
+    merchant, name = shown_id(row["merchant"]), row.get("name")
+    return f"{merchant} ({shown_id(name)})" if name and name != row["merchant"] else merchant
+
+
+def place(row: Row) -> str:
+    if row["kind"] == "terminal":
+        return f"terminal {shown_id(row['terminal'])} of merchant {merchant_label(row)}"
+    if row["kind"] == "group":
+        return f"group {shown_id(row['group'])} (worst hit: merchant {merchant_label(row)})"
+    return f"merchant {merchant_label(row)}"
+
+
+def finding_place(row: Row) -> str:
+    if row["kind"] != "wave":
+        return f"merchant {merchant_label(row)}"
+    return f"cards that shop around merchant {merchant_label(row)}" if row["merchant"] else "all cards"
+
+
+def percent(probability: float) -> str:
+    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
+
+
+def window(row: Row) -> str:
+    if row["window_start"] is None:
+        return ""
+    if row.get("still_open"):
+        return f"{row['window_start']} on, still open"
+    return f"{row['window_start']} to {row['window_end']}"
+
+
+def evidence(row: Row) -> str:
+    if None in (row["exposed_cards"], row["fraud_cards"], row["expected_fraud_cards"]):
+        return ""
+    return (
+        f"Of the {counted(row['exposed_cards'], 'card')} used there{' then' * bool(row['window_start'])}, "
+        f"{row['fraud_cards']:,} later saw fraud, against {row['expected_fraud_cards']:,.1f} expected."
+    )
+
+
+def alert_sentence(row: Row) -> str:
+    dates = ""
+    if row["window_start"]:
+        until = "and the leak may still be open" if row["still_open"] else f"to {row['window_end']}"
+        dates = f" from {row['window_start']} {until}"
+    odds = "" if row["probability"] is None else f" (probability {percent(row['probability'])})"
+    return f"Card data leaked at {place(row)}{dates}{odds}. {evidence(row)}".strip()
+
+
+def conclusion(suspects: pl.DataFrame, frauds: int, rows: int) -> str:
+    if not frauds:
+        return f"There is no fraud in these {counted(rows, 'transaction')}, so there is nothing to trace."
+    if suspects.is_empty():
+        return "No common point found."
+    first, alerts = suspects.row(0, named=True), suspects.filter("alert")
+    if len(alerts):
+        strongest = alert_sentence(alerts.row(0, named=True))
+        return strongest if len(alerts) == 1 else f"{len(alerts)} leaks found. The clearest: c{strongest[1:]}"
+    if first["alert"] is None:
+        return f"The top suspect is {place(first)}. {evidence(first)} This method only ranks; it raises no alerts.".replace("  ", " ")
+    odds = "" if first["probability"] is None else f", with probability {percent(first['probability'])}"
+    return f"No common point found. The nearest miss is {place(first)}{odds}."

@@ -1,0 +1,1 @@
+"""Renders finished results. It computes nothing."""

@@ -1,0 +1,138 @@
+"""Results as rows of text, for the terminal and the page alike. A header that starts with > is aligned right."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from cpc.detection import wording
+
+if TYPE_CHECKING:
+    from cpc.screening.leaderboard import Leaderboard
+
+Row = dict[str, Any]
+Table = tuple[list[str], list[list[str]]]
+
+
+def number(value: float | None, layout: str = ",") -> str:
+    return "" if value is None else format(value, layout)
+
+
+def mean(interval: Row | None, layout: str = ".2f") -> str:
+    return number(interval and interval["mean"], layout)
+
+
+def ranged(interval: Row | None, layout: str = ".2f") -> str:
+    return "" if interval is None else "{} ({} to {})".format(*(number(interval[key], layout) for key in ("mean", "low", "high")))
+
+
+def suspects_table(suspects: pl.DataFrame) -> Table:
+    headers = [">#", "suspect", "", ">chance", ">score", "leak window", ">exposed", ">victims", ">expected"]
+    return headers, [
+        [
+            str(row["rank"]),
+            wording.place(row).removeprefix("merchant "),
+            "ALERT" * bool(row["alert"]),
+            "" if row["probability"] is None else wording.percent(row["probability"]).replace("over ", ">").replace("under ", "<"),
+            number(row["score"], ".4g"),
+            wording.window(row),
+            number(row["exposed_cards"]),
+            number(row["fraud_cards"]),
+            number(row["expected_fraud_cards"], ",.1f"),
+        ]
+        for row in suspects.iter_rows(named=True)
+    ]
+
+
+def findings_table(findings: pl.DataFrame) -> Table:
+    return ["finding", "where", "when", ">victims", ">expected"], [
+        [
+            wording.FINDING_TITLES[row["kind"]],
+            wording.finding_place(row),
+            wording.window(row),
+            number(row["fraud_cards"]),
+            number(row["expected_fraud_cards"], ",.1f"),
+        ]
+        for row in findings.sort("kind", maintain_order=True).iter_rows(named=True)
+    ]
+
+
+def scenario_label(row: Row) -> str:
+    return " ".join([row["scenario"], *(f"{key}={value}" for key, value in (row["sweep"] or {}).items())])
+
+
+def method_label(row: Row) -> str:
+    return row["method"] + "*" * row["reference"]
+
+
+def headline(row: Row) -> Row | None:
+    """The measure by which a scenario's methods are ordered."""
+    return row[row["ordered_by"]] if row["ordered_by"] else None
+
+
+def boards(board: "Leaderboard") -> dict[str, list[Row]]:
+    by_scenario = defaultdict(list)
+    for row in board.results:
+        by_scenario[scenario_label(row)].append(row)
+    return by_scenario
+
+
+def leaderboard_table(rows: list[Row], top_k: int) -> Table:
+    headers = ["method", ">worlds", ">top-1 (95% interval)", f">top-{top_k}", ">recip. rank", ">avg. prec.", ">alerted"]
+    headers += [">false alerts", ">window", ">days to find", ">victims to find", ">s"]
+    means = ("topk", "reciprocal_rank", "average_precision", "alerted", "false_alerts", "window_overlap")
+    uneven = len({row["worlds"] for row in rows}) > 1
+    return headers, [
+        [
+            method_label(row),
+            str(row["worlds"]) * uneven,
+            ranged(row["top1"]),
+            *(mean(row[name]) if name != "average_precision" or row["ordered_by"] == name else "" for name in means),
+            *(mean(row[name], ".0f") for name in ("days_to_detection", "victims_to_detection")),
+            mean(row["seconds"]),
+        ]
+        for row in rows
+    ]
+
+
+def failure_map_table(board: "Leaderboard") -> Table:
+    methods = list(dict.fromkeys(map(method_label, board.results)))
+    cells = {label: {method_label(row): mean(headline(row)) for row in rows} for label, rows in boards(board).items()}
+    rows = [[label, *(by_method.get(method, "") for method in methods)] for label, by_method in cells.items()]
+    return ["scenario", *(f">{method}" for method in methods)], rows
+
+
+def power_table(board: "Leaderboard") -> Table:
+    def needed(row: Row) -> str:
+        return f"over {row['swept_to']:g}" if row["victims_needed"] is None else f"{row['bound'] or ''} {row['victims_needed']:g}".strip()
+
+    return ["scenario", "method", ">victims"], [[row["scenario"], row["method"], needed(row)] for row in board.power]
+
+
+def failures(board: "Leaderboard") -> list[str]:
+    return [
+        f"{row['method']} failed in {row['failures']} of {row['worlds']} worlds of {scenario_label(row)}, which count as misses: {row['errors'][0]}"
+        for row in board.results
+        if row["failures"]
+    ]
+
+
+def fit_table(figures: pl.DataFrame) -> Table:
+    return ["figure", ">target", ">achieved", ">off by", ""], [
+        [name.replace("_", " "), number(target, ",.4g"), number(achieved, ",.4g"), number(error, "+.0%"), "not matched" * (not matched)]
+        for name, target, achieved, error, matched in figures.select("figure", "target", "achieved", "error", "matched").rows()
+    ]
+
+
+def replay_table(rows: list[Row]) -> Table:
+    headers = ["policy", ">net saving (95% interval)", ">over greedy", ">prevented", ">checks", ">costs", ">found", ">days to find", ">regret"]
+    return headers, [
+        [
+            row["policy"],
+            *(ranged(row[name], ",.0f") for name in ("net_saving", "over_greedy")),
+            *(mean(row[name], ",.0f") for name in ("fraud_prevented", "checks", "costs")),
+            mean(row["breaches_found"], ".1f"),
+            *(mean(row[name], ",.0f") for name in ("days_to_detection", "regret")),
+        ]
+        for row in rows
+    ]

@@ -1,0 +1,1 @@
+"""Scores methods on simulated worlds, the same worlds for all."""

@@ -1,0 +1,73 @@
+"""What a simulated world looks like, in tables small enough to draw."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+
+from cpc.detection.methods import find_method
+from cpc.detection.protocol import Settings
+from cpc.engine.base import Compute
+from cpc.engine.duck import DuckEngine
+from cpc.ingest.transactions import with_day_numbers
+from cpc.scenario.settings import Scenario
+from cpc.simulation.truth import Truth
+
+_SAMPLE_ROWS = 3_000_000  # the growth of the score is drawn for a sample of cards above this
+_STEPS = 10
+
+
+@dataclass(frozen=True)
+class Portrait:
+    breaches: pl.DataFrame
+    daily: pl.DataFrame  # date, transactions, frauds
+    merchant_sizes: pl.DataFrame  # rank, transactions
+    card_activity: pl.DataFrame  # transactions, cards
+    growth: pl.DataFrame  # date, who, score
+    sampled: bool
+
+
+def portray(scenario: Scenario, transactions: pl.LazyFrame, truth: Truth) -> Portrait:
+    daily, merchants, cards = pl.collect_all(
+        [
+            transactions.group_by(date=pl.col("timestamp").dt.date()).agg(transactions=pl.len(), frauds=pl.col("fraud").sum()).sort("date"),
+            transactions.drop_nulls("merchant").group_by("merchant").len().sort("len", descending=True),
+            transactions.group_by("card").len(),
+        ],
+        engine="streaming",
+    )
+    ranks = np.unique(np.geomspace(1, max(len(merchants), 1), 120).astype(int))[: len(merchants)]
+    counts, edges = np.histogram(cards["len"], 40)
+    every = int(daily["transactions"].sum() // _SAMPLE_ROWS) + 1
+    sample = transactions.filter(pl.col("card") % every == 0).select("card", "merchant", "timestamp", "fraud")
+    return Portrait(
+        truth.breaches,
+        daily,
+        pl.DataFrame({"rank": ranks, "transactions": merchants["len"].gather(ranks - 1)}),
+        pl.DataFrame({"transactions": edges[:-1].round(1), "up_to": edges[1:].round(1), "cards": counts}),
+        _growth(sample, truth),
+        every > 1,
+    )
+
+
+def _growth(transactions: pl.LazyFrame, truth: Truth) -> pl.DataFrame:
+    """The largest breach's `llr` score as its exploit unfolds, beside the best innocent merchant's."""
+    rows = []
+    for breach in truth.breaches.sort("victims", descending=True).head(1).iter_rows(named=True):
+        start, days = breach["exploit_start"], (breach["exploit_end"] - breach["exploit_start"]).days
+        guilty = truth.breaches["merchants"].explode().cast(pl.String).to_list()
+        with closing(DuckEngine(Compute())) as engine:
+            # Only a card's distinct merchants before the exploit matter, and its frauds.
+            before = pl.col("timestamp").dt.date() < start
+            small = transactions.with_columns(before=before, at=pl.when("fraud").then("timestamp"), shop=pl.when(before).then("merchant"))
+            engine.register("world", small.unique(["card", "shop", "at"]).collect(engine="streaming"))
+            engine.define("transactions", with_day_numbers("*", "world"))
+            for day in np.unique(np.linspace(0, days, _STEPS).round()):
+                end = start + timedelta(day)
+                scores = find_method("llr").run(engine, Settings(start, end)).suspects
+                own = pl.col("merchant").is_in([str(shop) for shop in breach["merchants"]])
+                for who, which in (("breached merchant", own), ("best innocent merchant", ~pl.col("merchant").is_in(guilty))):
+                    rows.append((end, who, scores.filter(which)["score"].max()))
+    return pl.DataFrame(rows, {"date": pl.Date, "who": pl.String, "score": pl.Float64}, orient="row")

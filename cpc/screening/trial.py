@@ -1,0 +1,117 @@
+"""One world, and each method's trial on it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cache, partial
+from typing import Any
+
+import polars as pl
+
+from cpc.detection.protocol import Method, Settings
+from cpc.engine.base import Compute
+from cpc.engine.duck import DuckEngine
+from cpc.errors import CpcError
+from cpc.ingest.as_of import REPORTING_LAG, define_transactions
+from cpc.ingest.transactions import with_day_numbers
+from cpc.scenario.settings import Scenario
+from cpc.screening.metrics import judge
+from cpc.screening.planting import Background, plant
+from cpc.seeds import stream
+from cpc.simulation.world import World, generate_world
+
+TOLD = "llr-told"
+_CHECK_EVERY = 4  # days, when timing the first detection
+
+Trial = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    scenario: Scenario
+    seed: int
+    methods: tuple[Method, ...]
+    top_k: int
+    as_of: bool
+    false_alerts: bool  # also try the world without its breaches
+    background: Background | None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A world with fresh ids, loaded for methods to read. Only the judge sees `breaches` and `victims`."""
+
+    engine: DuckEngine
+    breaches: pl.DataFrame
+    victims: pl.Series  # the day on which each became known
+    merchants: int
+
+    @classmethod
+    def of(cls, world: World, seed: int) -> "Stage":
+        rows, truth, ids = world.transactions, world.truth, {}
+        breached = truth.breaches["merchants"].explode()
+        for name in ("card", "merchant"):
+            count = max(rows[name].max() or 0, breached.max() or 0) + 1  # type: ignore[operator, type-var]
+            ids[name] = pl.Series(name, stream(seed, "relabel", name).permutation(count), pl.Int32)
+        engine = DuckEngine(Compute(threads=1))
+        engine.register("world", rows.with_columns(labels.gather(rows[name]) for name, labels in ids.items()))
+        engine.define("loaded", with_day_numbers("*", "world"))
+        relabelled = [ids["merchant"].gather(shops) for shops in truth.breaches["merchants"]]
+        known = pl.col("reported_at") if "reported_at" in truth.frauds.columns else pl.col("timestamp") + timedelta(REPORTING_LAG)
+        victims = truth.frauds.filter("reported", cause="breach").group_by("card").agg(day=known.min().dt.date())
+        breaches = truth.breaches.with_columns(pl.Series("merchants", relabelled, pl.List(pl.Int32)))
+        return cls(engine, breaches, victims["day"], rows["merchant"].drop_nulls().n_unique())
+
+    def judge(self, method: Method, top_k: int, as_of: Any = None) -> Trial:
+        settings = Settings(top=max(top_k, 10, 2 * len(self.breaches)), cases=False)
+        if method.name == TOLD:
+            window = self.breaches.select(pl.col("exploit_start").min(), pl.col("exploit_end").max()).row(0)
+            settings = replace(settings, exploit_start=window[0], exploit_end=window[1])
+        define_transactions(self.engine, "loaded", as_of)
+        started = time.perf_counter()
+        suspects = method.run(self.engine, settings).suspects
+        seconds = time.perf_counter() - started
+        return judge(suspects, self.breaches, self.merchants, top_k) | {"seconds": seconds}
+
+    def close(self) -> None:
+        self.engine.close()
+
+
+def run_job(job: Job) -> Iterator[Trial | None]:
+    """Each method's measures, or its error. None marks the start of a call to a method, for the clock."""
+    make = partial(plant, job.background) if job.background else generate_world
+    unbreached = cache(lambda: Stage.of(make(job.scenario, job.seed, False), job.seed))
+    with closing(Stage.of(make(job.scenario, job.seed, True), job.seed)) as stage:
+        for method in job.methods:
+            try:
+                yield None
+                trial = stage.judge(method, job.top_k)
+                if stage.breaches.is_empty():
+                    trial["false_alerts"] = trial["innocent_alert"]
+                elif job.false_alerts and trial["innocent_alert"] is not None:
+                    clean = unbreached()
+                    yield None
+                    trial["false_alerts"] = clean.judge(method, job.top_k)["innocent_alert"]
+                if job.as_of and len(stage.breaches):
+                    yield from _time_to_detection(stage, method, job.scenario, trial)
+            except CpcError as error:
+                trial = {"error": str(error)}
+            yield trial | {"victims": len(stage.victims)}
+    if unbreached.cache_info().currsize:
+        unbreached().close()
+
+
+def _time_to_detection(stage: Stage, method: Method, scenario: Scenario, trial: Trial) -> Iterator[None]:
+    """From the leak's start until the method first ranks a breached merchant first; if it never does, to the end."""
+    start = stage.breaches.select(pl.col("leak_start").min()).item()
+    last = stage.engine.query('SELECT CAST(max("timestamp") AS DATE) FROM loaded').item()
+    days, detected = min((last - start).days, scenario.days), False
+    for day in [*range(_CHECK_EVERY, days, _CHECK_EVERY), days]:
+        # Before the second victim is known there is nothing in common to find.
+        if (known := int((stage.victims <= start + timedelta(day)).sum())) >= 2:
+            yield None
+            if detected := stage.judge(method, 1, start + timedelta(day))["top1"] > 0.5:
+                break
+    trial |= {"detected": float(detected), "days_to_detection": day, "victims_to_detection": known}
