@@ -11,7 +11,6 @@ from cpc.detection.scan.explanations import Fit, Leak
 from cpc.detection.scan.hypotheses import DELAY_EDGES
 from cpc.detection.scan.scene import Scene
 from cpc.detection.scan.sites import NONE
-from cpc.detection.scan.spells import EPISODE_GAP
 from cpc.detection.scan.visits import Visits
 from cpc.tables import Array, conform
 
@@ -19,6 +18,7 @@ HORIZON = 90  # ticks ahead that a card's chance of fraud covers
 _HALF_LIFE = 20  # of the raised risk, at delays longer than any yet seen
 _HELD_BACK = 0.1  # thieves are assumed to keep this share of a leak's harm for later
 _CLOSED = "clos|block|cancel|inactiv|lost|stolen|expir|reissu|replac"
+_LOSS_TICKS = 30  # fraud this soon after a victim's first counts as lost to the leak
 _SHOWN = 8
 
 
@@ -31,16 +31,16 @@ def fully_counted(scene: Scene, leak: Leak, fit: Fit) -> Fit:
         return replace(fit, visits=everyone.visits, scale=1)
     shop, tick, spell = everyone.rows
     spell = np.where(np.isin(shop, fit.shops), spell, NONE)
-    return replace(fit, visits=Visits.at_one_site(tick, spell, len(scene.spells.card)), scale=1)
+    return replace(fit, visits=Visits.at_one_site(tick, spell, scene.spells), scale=1)
 
 
 def build_case(scene: Scene, found: Conclusion, rank: int, probability: float, settings: Settings) -> tuple[Case, pl.DataFrame]:
     fit, spells, sites = found.fit, scene.spells, scene.sites
-    members, visited = fit.exposed
+    members, visited = (values[fit.first_spells] for values in fit.exposed)
     victims = members[spells.victim[members]]
     episodes = pl.DataFrame({"card": spells.card[victims], "struck": spells.leaves[victims]})
     frauds = scene.frauds.join(episodes, on="card", maintain_order="left").filter(
-        (pl.col("tick") - pl.col("struck")).is_between(0, EPISODE_GAP)
+        (pl.col("tick") - pl.col("struck")).is_between(0, _LOSS_TICKS)
     )
     lost = frauds.drop_nulls("amount").group_by("currency", maintain_order=True).agg(pl.col("amount").sum().round(2))
     outlets = frauds.drop_nulls("site").group_by("site").len("frauds").sort("frauds", "site", descending=[True, False]).head(_SHOWN)
@@ -71,7 +71,7 @@ def _by_visit_day(scene: Scene, fit: Fit) -> pl.DataFrame:
     """The share of each day's visitors who met fraud in the raised period. Outside the window, the exposed are left out."""
     visits, tick = fit.visits, fit.visits.tick.astype(np.int32)
     inside = (tick >= fit.start) & (tick <= fit.end)
-    shown = (inside | ~np.isin(visits.spell, fit.exposed[0])) & (tick >= fit.start - 45) & (tick <= min(fit.end + 45, scene.survey.today))
+    shown = (inside | ~np.isin(scene.spells.card[visits.spell], scene.spells.card[fit.exposed[0]])) & (tick >= fit.start - 45) & (tick <= min(fit.end + 45, scene.survey.today))
     members, tick = visits.spell[shown], tick[shown]
     start, stop = (np.maximum(tick * fit.outcome.since_visit + edge, tick + 1) for edge in fit.outcome[1:])
     struck, expected = scene.exposure(members, start, stop, 1)
@@ -86,7 +86,7 @@ def _by_visit_day(scene: Scene, fit: Fit) -> pl.DataFrame:
 def _cards_at_risk(scene: Scene, fit: Fit, frauds: pl.DataFrame, probability: float, settings: Settings) -> pl.DataFrame:
     spells, survey = scene.spells, scene.survey
     members, visited = fit.exposed
-    clean = ~np.isin(spells.card[members], spells.card[members[spells.victim[members]]])
+    clean = fit.first_spells[~spells.victim[members[fit.first_spells]]]
     chance = probability * -np.expm1(-spells.risk[members] * _hazard_ahead(scene, fit))[clean]
     currency, loss = None, settings.typical_loss
     if len(priced := frauds.filter(pl.col("amount") > 0)):  # in the victims' commonest currency, never in a mix

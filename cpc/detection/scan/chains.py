@@ -23,7 +23,7 @@ class ChainLeak(Leak):
         super().__init__(visitors, scene)
         assert visitors.rows is not None
         self.shop, self.tick, self.spell = np.searchsorted(self.shops, visitors.rows[0]), *visitors.rows[1:]
-        self.by_shop = Visits.ordered(self.shop, self.tick, self.spell, len(self.shops), len(scene.spells.card))
+        self.by_shop = Visits.ordered(self.shop, self.tick, self.spell, len(self.shops), scene.spells)
         # Any number of shops is as likely as any other, and so is any choice of that many.
         count = len(self.shops)
         chosen = np.arange(1, count + 1)
@@ -43,7 +43,7 @@ class ChainLeak(Leak):
                 break
             tried = set(order[:count])
             spell = np.where(np.isin(self.shop, order[:count]), self.spell, NONE)
-            fit = self.fit_visits(scene, Visits.at_one_site(self.tick, spell, len(scene.spells.card)))
+            fit = self.fit_visits(scene, Visits.at_one_site(self.tick, spell, scene.spells))
             fit = replace(fit, log_odds=fit.log_odds - self.cost[count - 1], shops=self.shops[order[:count]])
             if count >= _LEAST_SHOPS and fit.log_odds > best.log_odds:
                 best = fit

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from cpc.detection.scan.hypotheses import Periods
-from cpc.detection.scan.spells import Baseline, Spells
+from cpc.detection.scan.spells import MOST_SPELLS, Baseline, Spells
 from cpc.detection.scan.visits import Visits
 from cpc.tables import Array
 
@@ -45,7 +45,7 @@ def weigh(
     return Evidence(
         *_weigh(
             (visits.tick, visits.spell, visits.previous),
-            (spells.enters, spells.leaves, spells.risk, spells.weight, spells.victim),
+            (spells.enters, spells.leaves, spells.risk, spells.weight, spells.following, spells.card_has_fraud),
             (baseline.hazard, baseline.cumulative, baseline.all_observed, baseline.all_expected),
             np.column_stack([windows, windows[:, 1] if anchors is None else anchors]).astype(np.int64),
             (*periods[0], *periods[1]),
@@ -76,7 +76,7 @@ def _weigh(
     visits: tuple, spells: tuple, baseline: tuple, windows: Array, periods: tuple, scale: float, least: float
 ) -> tuple[Array, Array]:
     tick, spell, previous = visits
-    enters, leaves, risks, weights, victims = spells
+    enters, leaves, risks, weights, following, has_fraud = spells
     hazard, cumulative, all_observed, all_expected = baseline
     dump_edges, dump_prior, delay_edges, delay_prior = periods
     length = len(hazard)
@@ -96,20 +96,23 @@ def _weigh(
             row += 1
             if not is_first:
                 continue
-            risk = risks[visitor] * (1 if victims[visitor] else scale)
-            since, until = max(visit + 1, enters[visitor]), leaves[visitor] + 1
-            if since >= until:
-                continue
-            risk_change[since] += risk
-            risk_change[until] -= risk
-            if until == length and since == visit + 1 and not victims[visitor]:
-                whole[visit] += risk
-                continue
-            struck[until - 1] += weights[visitor]
-            found += weights[visitor]
-            for edge, delay in enumerate(delay_edges):
-                expected[1, edge] += risk * cumulative[min(max(visit + delay, since), until)]
-                observed[1, edge] += weights[visitor] * (until <= visit + delay)
+            for _ in range(MOST_SPELLS):
+                risk = risks[visitor] * (1 if has_fraud[visitor] else scale)
+                since, until = max(visit + 1, enters[visitor]), leaves[visitor] + 1
+                if since < until:
+                    risk_change[since] += risk
+                    risk_change[until] -= risk
+                    if until == length and since == visit + 1 and weights[visitor] == 0:
+                        whole[visit] += risk
+                    else:
+                        struck[until - 1] += weights[visitor]
+                        found += weights[visitor]
+                        for edge, delay in enumerate(delay_edges):
+                            expected[1, edge] += risk * cumulative[min(max(visit + delay, since), until)]
+                            observed[1, edge] += weights[visitor] * (until <= visit + delay)
+                visitor = following[visitor]
+                if visitor < 0:
+                    break
         for visit in range(summed, end + 1):
             for edge, delay in enumerate(delay_edges):
                 expected[1, edge] += whole[visit] * cumulative[min(visit + delay, length)]

@@ -33,6 +33,11 @@ class Fit:
     def exposed(self) -> tuple[Array, Array]:
         return self.visits.first_within(self.start, self.end)
 
+    @cached_property
+    def first_spells(self) -> Array:
+        """One place in `exposed` for each card."""
+        return np.unique(self.visits.spells.card[self.exposed[0]], return_index=True)[1]
+
     def zones(self, length: int) -> list[tuple[Array, Array]]:
         """For each exposed spell: the time before the raised risk, during it, and after it."""
         after_visit = self.exposed[1] + 1

@@ -98,7 +98,7 @@ def _enter_site(contest: Contest, visitors: Visitors, taken: list[tuple[int, int
 def _enter_communities(contest: Contest, communities: Communities) -> dict[object, int]:
     """Enter each community's wave and standing risk. Return, for each wave, the largest merchant in its community."""
     scene, around = contest.scene, {}
-    length, home = scene.spells.length, communities.of_card[scene.spells.card]
+    length, home = scene.spells.length, communities.of_card
     order = np.argsort(home, kind="stable").astype(np.int32)
     bounds = np.searchsorted(home[order], np.arange(communities.members.shape[1] + 1))
     weights = np.sqrt(communities.members @ np.diff(bounds))
@@ -106,7 +106,7 @@ def _enter_communities(contest: Contest, communities: Communities) -> dict[objec
     traffic = scene.sites.merchants["n"].to_numpy()
 
     def visits(parts: Array) -> Visits:
-        return Visits.from_start(np.concatenate([order[bounds[part] : bounds[part + 1]] for part in parts]))
+        return Visits.from_start(np.concatenate([order[bounds[part] : bounds[part + 1]] for part in parts]), scene.spells)
 
     for members, weight in zip(communities.members, weights, strict=True):
         if weight:

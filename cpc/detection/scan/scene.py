@@ -55,17 +55,17 @@ class Scene:
             "c.draw < u.kept",
         )
         spell = spells.at(rows.card, rows.tick)
-        by_unit = Visits.ordered(rows.unit, rows.tick, spell, len(keep), len(spells.card))
+        by_unit = Visits.ordered(rows.unit, rows.tick, spell, len(keep), spells)
         found = []
         for site, own, share in zip(wanted, units, shares, strict=True):
             starts, stops = by_unit.offsets[own], by_unit.offsets[own + 1]
             here = np.concatenate([np.arange(start, stop) for start, stop in zip(starts, stops, strict=True)])
             tick, spell = by_unit.tick[here], by_unit.spell[here]
             if share < 1:
-                spell = np.where(spells.victim[spell] | (draw[spells.card[spell]] < share), spell, NONE).astype(np.int32)
+                spell = np.where(spells.card_has_fraud[spell] | (draw[spells.card[spell]] < share), spell, NONE).astype(np.int32)
             shop = np.repeat(self.sites.of_unit["merchant"][own], stops - starts)
             purchases = (shop, tick, spell) if self.sites.kind(site) == "group" else None
-            found.append(Visitors(site, Visits.at_one_site(tick, spell, len(spells.card)), 1 / share, purchases))
+            found.append(Visitors(site, Visits.at_one_site(tick, spell, spells), 1 / share, purchases))
         return found
 
     def exposure(self, members: Array, start: Array | int, stop: Array | int, scale: float) -> tuple[Array, Array]:
@@ -74,7 +74,7 @@ class Scene:
         until, victim = spells.leaves[members] + 1, spells.victim[members]
         since = np.minimum(np.maximum(spells.enters[members], start), until)
         expected = spells.risk[members] * (cumulative[np.clip(stop, since, until)] - cumulative[since])
-        return victim & (since < until) & (until <= stop), np.where(victim, expected, scale * expected)
+        return victim & (since < until) & (until <= stop), np.where(spells.card_has_fraud[members], expected, scale * expected)
 
     def usual_victims(self, observed: float, expected: float, start: Array | int, stop: Array | int) -> float:
         """The victims among some cards, had they fared like all other cards in the same period."""

@@ -62,7 +62,7 @@ class Screen:
         scores, cores = np.zeros(len(sites)), self.survey.engine.compute.cores
         for visits in self._held if self.slices == 1 else self._visits():
             arrays = (visits.offsets, visits.tick, visits.spell, visits.previous)
-            shares = [(arrays, spells.leaves, spells.weight, chance, traffic, core, cores, scores) for core in range(cores)]
+            shares = [(arrays, (spells.leaves, spells.weight, spells.following), chance, traffic, core, cores, scores) for core in range(cores)]
             list(on_threads(cores, lambda share: _score(*share), shares))
         return np.round(scores + sites.column("prior"), 6)
 
@@ -78,14 +78,15 @@ class Screen:
             rows = survey.rows(self.victims, units, f"{survey.timeline.sql} < c.until")
             spell = self.spells.at(rows.card, rows.tick)
             for site in of_unit.values():
-                yield Visits.ordered(site[rows.unit], rows.tick, spell, len(self.sites), len(self.spells.card))
+                yield Visits.ordered(site[rows.unit], rows.tick, spell, len(self.sites), self.spells)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _score(
-    visits: tuple, leaves: Array, weights: Array, chance: Array, traffic: Array, core: int, cores: int, scores: Array
+    visits: tuple, spells: tuple, chance: Array, traffic: Array, core: int, cores: int, scores: Array
 ) -> None:
     offsets, tick, spell, previous = visits
+    leaves, weights, following = spells
     length = len(chance) - 1
     bin_of = np.searchsorted(_EDGES, np.arange(-_LENGTHS[-1], length + 1))
     observed, expected = np.zeros(len(_EDGES) + 1), np.zeros(len(_EDGES))
@@ -94,7 +95,9 @@ def _score(
         if here.start == here.stop:
             continue
         ticks, before = tick[here], previous[here]
+        later = following[spell[here]]
         struck, weight = leaves[spell[here]], weights[spell[here]]
+        struck_again, weight_again = leaves[later], weights[later] * (later >= 0)
         for days in _LENGTHS:
             step, row, start = max(days // 2, 1), 0, 0
             while row < len(ticks):
@@ -104,6 +107,8 @@ def _score(
                 while stop < len(ticks) and ticks[stop] <= end:
                     is_first = before[stop] < start
                     observed[bin_of[struck[stop] - end + _LENGTHS[-1]]] += weight[stop] * is_first
+                    if weight_again[stop] > 0:
+                        observed[bin_of[struck_again[stop] - end + _LENGTHS[-1]]] += weight_again[stop] * is_first
                     distinct, stop = distinct + is_first, stop + 1
                 visitors = traffic[site] * (min(end + 1, length) - start) * (distinct + 1) / (stop - row + 1)
                 expected[0] = visitors * (chance[min(end + 1, length)] - chance[start]) / 2

@@ -1,6 +1,7 @@
 """Who is at risk, when, and how much. A spell is a card's time up to a fraud episode, or up to the end."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,9 @@ from numba import njit
 
 from cpc.tables import Array
 
-EPISODE_GAP = 21  # frauds closer together than this are one episode
+MOST_SPELLS = 3  # that one visit can expose, so that no single card makes a case
+_BURST_EDGES = np.array([1, 3, 7, 14, 22])
+_QUIET_TICKS = 21
 _QUIET_GAPS = 4  # a card that is silent for this many of its usual gaps, and three weeks, is taken as closed
 _SMOOTHING = np.bartlett(17)[1:-1]
 
@@ -22,6 +25,7 @@ class Spells:
     leaves: Array  # last tick at risk, which for a victim is that of the fraud
     following: Array  # the card's next spell, or -1
     victim: Array
+    card_has_fraud: Array
     rate: Array  # purchases per tick
     activity_risk: Array  # the risk that its activity alone implies
     risk: Array
@@ -36,11 +40,12 @@ class Spells:
         # Only purchases between the first and the last count, so a history cut short by fraud looks no busier.
         inner, span = np.maximum(honest - 2, 0), last - first + 1.0
         rate = (inner + 2) / (span + 2 * span.sum() / max(inner.sum(), 1))
-        closes = np.minimum(last + np.maximum(EPISODE_GAP, _QUIET_GAPS / rate), length - 1).astype(np.int32)
+        closes = np.minimum(last + np.maximum(_QUIET_TICKS, _QUIET_GAPS / rate), length - 1).astype(np.int32)
 
-        begins = (np.diff(card, prepend=-1) > 0) | (np.diff(tick, prepend=0) > EPISODE_GAP)
+        gap = _episode_gap(card, tick, rate / cards["n"].sum(), last)
+        begins = (np.diff(card, prepend=-1) > 0) | (np.diff(tick, prepend=0) > gap)
         ends = np.append(begins[1:], True)[: len(begins)]
-        owner, struck, resumes = card[begins], tick[begins], tick[ends] + EPISODE_GAP + 1
+        owner, struck, resumes = card[begins], tick[begins], tick[ends] + gap + 1
         goes_on = resumes <= last[owner]
         later = np.where(goes_on, count + np.cumsum(goes_on) - 1, -1)
         ended = np.where(np.diff(owner, prepend=-1) > 0, owner, np.roll(later, 1))
@@ -50,7 +55,7 @@ class Spells:
         following, victim = np.full(len(cards_of), -1, np.int32), np.zeros(len(cards_of), bool)
         leaves[ended], following[ended], victim[ended] = struck, later, True
         even = np.ones(len(victim))
-        spells = cls(cards_of, enters, leaves, following, victim, rate[cards_of], even, even, 1.0 * victim, length)
+        spells = cls(cards_of, enters, leaves, following, victim, victim[cards_of], rate[cards_of], even, even, 1.0 * victim, length)
         spells.activity_risk = _risk_from_activity(spells)
         spells.risk = spells.activity_risk.copy()
         return spells
@@ -58,6 +63,14 @@ class Spells:
     def at(self, card: Array, tick: Array) -> Array:
         """The spell that a visit belongs to, or -1. A visit on the day of a fraud is too late to have caused it."""
         return _spell_at(card, tick, self.victim, self.leaves, self.following)
+
+    def with_later(self, members: Array, visited: Array) -> tuple[Array, Array]:
+        """These spells, followed by the same cards' later ones, which the same visits exposed."""
+        parts = [(members, visited)]
+        for _ in range(MOST_SPELLS - 1):
+            later = self.following[parts[-1][0]]
+            parts.append((later[later >= 0], parts[-1][1][later >= 0]))
+        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
     def observed_by_tick(self, members: Array | slice = slice(None)) -> Array:
         return np.bincount(self.leaves[members], self.weight[members], self.length)
@@ -86,6 +99,18 @@ class Baseline:
         smooth = (nearby + 2) / (nearby_risk + 2 / overall)
         hazard = (observed + 20) / (at_risk + 20 / smooth)  # a tick's own count matters only where it is large
         return cls(hazard, *(np.concatenate([[0], np.cumsum(values)]) for values in (hazard, observed, hazard * at_risk)))
+
+
+def _episode_gap(card: Array, tick: Array, share: Array, last: Array) -> int:
+    """Frauds closer together than this are one episode: the time for which one fraud makes another far likelier."""
+    distinct = (np.diff(card, prepend=-1) > 0) | (np.diff(tick, prepend=0) > 0)
+    card, tick = card[distinct], tick[distinct]
+    wait = np.where(np.diff(card, append=-1) == 0, np.diff(tick, append=0), 10**6)
+    watched = np.minimum(wait, last[card] - tick) + 1
+    expected = np.array([share[card] @ np.clip(watched - first, 0, stop - first) for first, stop in pairwise(_BURST_EDGES)]) * len(card)
+    observed = np.histogram(wait, _BURST_EDGES - 0.5)[0]
+    bursts = observed > 2.5 * expected + 2 * np.sqrt(expected) + 1
+    return int(_BURST_EDGES[1:][bursts].max(initial=2)) - 1
 
 
 def _risk_from_activity(spells: Spells) -> Array:

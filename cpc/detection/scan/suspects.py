@@ -50,23 +50,23 @@ def probability(log_odds: float) -> float:
 
 def victim_counts(scene: Scene, fit: Fit, explanation: Explanation) -> dict[str, Any]:
     """Counted over the raised risk, and over the time before or after it where fraud is still twice the usual."""
-    spells, (members, _) = scene.spells, fit.exposed
-    stands_for = np.where(spells.victim[members], 1, fit.scale)
-    risk = spells.risk[members]
-    if isinstance(explanation, StandingRisk):  # accepting it raised these cards' usual risk
-        risk = spells.activity_risk[members]
-    observed, hazard = 0, np.zeros(len(members))
+    spells, members = scene.spells, fit.exposed[0]
+    # Accepting a standing risk raised these cards' usual risk.
+    risk = (spells.activity_risk if isinstance(explanation, StandingRisk) else spells.risk)[members]
+    victims, hazard = np.zeros(len(members), bool), np.zeros(len(members))
     for zone, (start, stop) in enumerate(fit.zones(spells.length)):
         struck, expected = scene.exposure(members, start, stop, fit.scale)
         if zone == 1 or struck.sum() >= max(2 * expected.sum(), 2):
-            observed += int(struck.sum())
+            victims |= struck
             # A victim would have stayed at risk, had the fraud not come.
             until = np.minimum(stop, np.where(spells.victim[members], spells.length, spells.leaves[members] + 1))
             hazard += risk * (scene.baseline.cumulative[until] - scene.baseline.cumulative[np.minimum(start, until)])
+    first = fit.first_spells
+    stands_for = np.where(spells.card_has_fraud[members[first]], 1, fit.scale)
     return {
-        "exposed_cards": round(stands_for[np.unique(spells.card[members], return_index=True)[1]].sum()),
-        "fraud_cards": observed,
-        "expected_fraud_cards": round(float(-np.expm1(-hazard) @ stands_for), 2),
+        "exposed_cards": round(stands_for.sum()),
+        "fraud_cards": len(np.unique(spells.card[members[victims]])),
+        "expected_fraud_cards": round(float(-np.expm1(-hazard[first]) @ stands_for), 2),
     }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from cpc.detection.scan.spells import Spells
 from cpc.tables import Array
 
 NEVER = -(2**14)
@@ -13,35 +14,36 @@ MAX_SITES, MAX_SPELLS = 2**24, 2**27
 
 @dataclass(frozen=True)
 class Visits:
-    """A visit is a spell's first in a window if `previous` lies before the window. That makes counts distinct."""
+    """A visit is a card's first in a window if `previous` lies before the window. That makes counts distinct."""
 
     offsets: Array  # site i has the visits from offsets[i] up to offsets[i + 1]
     tick: Array
     spell: Array
     previous: Array
+    spells: Spells
 
     @classmethod
-    def ordered(cls, site: Array, tick: Array, spell: Array, sites: int, spells: int) -> "Visits":
+    def ordered(cls, site: Array, tick: Array, spell: Array, sites: int, spells: Spells) -> "Visits":
         """Rows with no site or no spell (-1) are left out."""
         keys = _packed(site.astype(np.int32, copy=False), tick.astype(np.int16, copy=False), spell.astype(np.int32, copy=False))
         keys.sort()
-        return cls(*_unpacked(keys, sites, spells))
+        return cls(*_unpacked(keys, sites, spells.card), spells)
 
     @classmethod
-    def at_one_site(cls, tick: Array, spell: Array, spells: int) -> "Visits":
+    def at_one_site(cls, tick: Array, spell: Array, spells: Spells) -> "Visits":
         return cls.ordered(np.zeros(len(tick), np.int32), tick, spell, 1, spells)
 
     @classmethod
-    def from_start(cls, spell: Array) -> "Visits":
+    def from_start(cls, spell: Array, spells: Spells) -> "Visits":
         """As if these spells had all made one visit, at the first tick."""
         count = len(spell)
-        return cls(np.array([0, count]), np.zeros(count, np.int16), spell, np.full(count, NEVER, np.int16))
+        return cls(np.array([0, count]), np.zeros(count, np.int16), spell, np.full(count, NEVER, np.int16), spells)
 
     def first_within(self, start: int, end: int) -> tuple[Array, Array]:
-        """The spells that visited from start to end, and the tick of each one's first such visit."""
+        """The spells that visits from start to end exposed, each with the tick of its card's first such visit."""
         inside = slice(*np.searchsorted(self.tick, [start, end + 1]))
         first = self.previous[inside] < start
-        return self.spell[inside][first], self.tick[inside][first].astype(np.int32)
+        return self.spells.with_later(self.spell[inside][first], self.tick[inside][first].astype(np.int32))
 
 
 @njit(cache=True, nogil=True)
@@ -54,15 +56,15 @@ def _packed(site: Array, tick: Array, spell: Array) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _unpacked(keys: Array, sites: int, spells: int) -> tuple[Array, Array, Array, Array]:
-    offsets, latest = np.zeros(sites + 1, np.int64), np.zeros(spells, np.int64)
+def _unpacked(keys: Array, sites: int, card_of: Array) -> tuple[Array, Array, Array, Array]:
+    offsets, latest = np.zeros(sites + 1, np.int64), np.zeros(len(card_of), np.int64)
     tick, previous = np.empty(len(keys), np.int16), np.empty(len(keys), np.int16)
     spell, count = np.empty(len(keys), np.int32), 0
     for row, key in enumerate(keys):
         if row and key == keys[row - 1]:
             continue
-        site, visitor = key >> 39, key & (MAX_SPELLS - 1)
-        tick[count], spell[count] = key >> 27 & 4095, visitor
+        site, tick[count], spell[count] = key >> 39, key >> 27 & 4095, key & (MAX_SPELLS - 1)
+        visitor = card_of[spell[count]]
         previous[count] = latest[visitor] & 4095 if latest[visitor] >> 12 == site + 1 else NEVER
         latest[visitor] = (key >> 27) + 4096
         count += 1
