@@ -18,6 +18,7 @@ def command(
     budget: Budget = 5,
     check_cost: Annotated[float, Option(help="The cost of one check.")] = 50,
     reissue_cost: Annotated[float, Option(help="The cost of replacing a card.")] = 9,
+    typical_loss: Annotated[float, Option(help="The loss per fraud, in a world without amounts.")] = 150,
     least_chance: Annotated[float, Option(help="The chance of a breach below which a check doesn't pay.")] = 0.05,
     every: Annotated[int, Option(metavar="DAYS", help="Score the data afresh this often.")] = 7,
     seed: Seed = 0,
@@ -30,7 +31,7 @@ def command(
     from cpc.scenario.loading import parse_overrides
 
     options |= {"worlds": worlds, "budget": budget, "check_cost": check_cost, "reissue_cost": reissue_cost, "every": every}
-    options |= {"least_chance": least_chance, "seed": seed, "overrides": parse_overrides(set or [])}
+    options |= {"typical_loss": typical_loss, "least_chance": least_chance, "seed": seed, "overrides": parse_overrides(set or [])}
     run(lambda: cpc.replay(scenario, *[policy] if policy else [], out=out, **options), _show, json)
 
 

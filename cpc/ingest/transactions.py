@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from cpc.engine.base import Engine, QueryError, identifier, literals
-from cpc.engine.duck import check_one_select
+import polars as pl
+
+from cpc.engine.base import Compute, Engine, QueryError, identifier, literals
+from cpc.engine.duck import DuckEngine, check_one_select
 from cpc.errors import CpcError, require
 from cpc.ingest.claims import match_claims
 from cpc.ingest.options import Columns, Reading
@@ -94,6 +96,15 @@ def load_transactions(engine: Engine, source: Any, reading: Reading, name: str =
     for note in intake.notes():
         notice(note)
     return intake
+
+
+def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
+    """A local engine in which rows that already have the standard columns are `loaded`, and are the `transactions`."""
+    engine = DuckEngine(Compute(threads=threads))
+    engine.register("world", rows)
+    for name in ("loaded", "transactions"):
+        engine.define(name, with_day_numbers("*", "world"))
+    return engine
 
 
 def with_day_numbers(columns: str, rows: str) -> str:

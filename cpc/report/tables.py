@@ -136,3 +136,14 @@ def replay_table(rows: list[Row]) -> Table:
         ]
         for row in rows
     ]
+
+
+def outlets_table(used_at: pl.DataFrame) -> Table:
+    return ["merchant", ">frauds"], [[wording.merchant_label(row), number(row["frauds"])] for row in used_at.to_dicts()]
+
+
+def explained_table(explained: pl.DataFrame) -> Table:
+    return ["merchant", ">score alone", ">score beside this leak"], [
+        [wording.merchant_label(row), *(number(row[name], ".1f") for name in ("score_before", "score_after"))]
+        for row in explained.to_dicts()
+    ]

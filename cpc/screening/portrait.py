@@ -9,9 +9,7 @@ import polars as pl
 
 from cpc.detection.methods import find_method
 from cpc.detection.protocol import Settings
-from cpc.engine.base import Compute
-from cpc.engine.duck import DuckEngine
-from cpc.ingest.transactions import with_day_numbers
+from cpc.ingest.transactions import engine_on
 from cpc.scenario.settings import Scenario
 from cpc.simulation.truth import Truth
 
@@ -58,12 +56,10 @@ def _growth(transactions: pl.LazyFrame, truth: Truth) -> pl.DataFrame:
     for breach in truth.breaches.sort("victims", descending=True).head(1).iter_rows(named=True):
         start, days = breach["exploit_start"], (breach["exploit_end"] - breach["exploit_start"]).days
         guilty = truth.breaches["merchants"].explode().cast(pl.String).to_list()
-        with closing(DuckEngine(Compute())) as engine:
-            # Only a card's distinct merchants before the exploit matter, and its frauds.
-            before = pl.col("timestamp").dt.date() < start
-            small = transactions.with_columns(before=before, at=pl.when("fraud").then("timestamp"), shop=pl.when(before).then("merchant"))
-            engine.register("world", small.unique(["card", "shop", "at"]).collect(engine="streaming"))
-            engine.define("transactions", with_day_numbers("*", "world"))
+        # Only a card's distinct merchants before the exploit matter, and its frauds.
+        shop, fraud_at = pl.when(pl.col("timestamp").dt.date() < start).then("merchant"), pl.when("fraud").then("timestamp")
+        small = transactions.with_columns(shop=shop, fraud_at=fraud_at).unique(["card", "shop", "fraud_at"])
+        with closing(engine_on(small.collect(), None)) as engine:
             for day in np.unique(np.linspace(0, days, _STEPS).round()):
                 end = start + timedelta(day)
                 scores = find_method("llr").run(engine, Settings(start, end)).suspects

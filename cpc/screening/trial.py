@@ -11,11 +11,10 @@ from typing import Any
 import polars as pl
 
 from cpc.detection.protocol import Method, Settings
-from cpc.engine.base import Compute
-from cpc.engine.duck import DuckEngine
+from cpc.engine.base import Engine
 from cpc.errors import CpcError
 from cpc.ingest.as_of import REPORTING_LAG, define_transactions
-from cpc.ingest.transactions import with_day_numbers
+from cpc.ingest.transactions import engine_on
 from cpc.scenario.settings import Scenario
 from cpc.screening.metrics import judge
 from cpc.screening.planting import Background, plant
@@ -43,7 +42,7 @@ class Job:
 class Stage:
     """A world with fresh ids, loaded for methods to read. Only the judge sees `breaches` and `victims`."""
 
-    engine: DuckEngine
+    engine: Engine
     breaches: pl.DataFrame
     victims: pl.Series  # the day on which each became known
     merchants: int
@@ -55,9 +54,7 @@ class Stage:
         for name in ("card", "merchant"):
             count = max(rows[name].max() or 0, breached.max() or 0) + 1  # type: ignore[operator, type-var]
             ids[name] = pl.Series(name, stream(seed, "relabel", name).permutation(count), pl.Int32)
-        engine = DuckEngine(Compute(threads=1))
-        engine.register("world", rows.with_columns(labels.gather(rows[name]) for name, labels in ids.items()))
-        engine.define("loaded", with_day_numbers("*", "world"))
+        engine = engine_on(rows.with_columns(labels.gather(rows[name]) for name, labels in ids.items()))
         relabelled = [ids["merchant"].gather(shops) for shops in truth.breaches["merchants"]]
         known = pl.col("reported_at") if "reported_at" in truth.frauds.columns else pl.col("timestamp") + timedelta(REPORTING_LAG)
         victims = truth.frauds.filter("reported", cause="breach").group_by("card").agg(day=known.min().dt.date())

@@ -12,9 +12,8 @@ from cpc.detection.scan.usage import charges_own_customers, is_card_testing
 from cpc.tables import Array
 
 MAX_ACCEPTED = 500
-# The number of leaks expected before any is found, and how much each one found adds to it.
-_LEAKS_EXPECTED, _PER_LEAK_FOUND = 0.5, 0.7
-_WORTH_CHECKING = -4.0
+_LEAKS_EXPECTED = 0.2  # before any is found
+_WORTH_CHECKING, _WITHIN_REACH = -4.0, 12.0  # log odds
 
 
 @dataclass(eq=False)
@@ -54,14 +53,21 @@ class Contest:
             if best.stale:
                 self._refresh([best])
             elif self.log_odds(best) > 0:
-                self._accept(best if isinstance(best.explanation, Leak) else self._leak_needed_anyway(best) or best)
+                single = self._uncontested()
+                if single is None:
+                    self._settle(best)
+                elif single.stale:
+                    self._refresh([single])
+                else:
+                    self._accept(single)
             elif stale := [entry for entry in self.entries if entry.stale]:
                 self._refresh(stale)
             else:
                 return
 
     def log_odds(self, entry: Entry) -> float:
-        leaks = _LEAKS_EXPECTED + _PER_LEAK_FOUND * self.leaks_found
+        # One leak says little of others. Where ten were found, as many again are expected.
+        leaks = _LEAKS_EXPECTED + self.leaks_found * min((self.leaks_found + 1) / 10, 1)
         return entry.fit.log_odds + (math.log(leaks) if isinstance(entry.explanation, Leak) else 0)
 
     def remaining_leaks(self) -> list[Conclusion]:
@@ -77,9 +83,8 @@ class Contest:
                     remaining.append(Conclusion(entry.explanation, fit, log_odds))
         return remaining
 
-    def apply(self, effect: Effect, power: int = 1) -> None:
-        getattr(self.scene.spells, effect.target)[effect.members] *= effect.factors**power
-        self.scene.baseline = Baseline.of(self.scene.spells)
+    def apply(self, effect: Effect) -> None:
+        _apply(effect, self.scene)
         for entry in self.entries:
             entry.stale = True
 
@@ -103,19 +108,50 @@ class Contest:
             and lost[entry.victims].sum() > 0.1 * self.scene.spells.weight[entry.victims].sum()
         ]
 
-    def _leak_needed_anyway(self, rival: Entry) -> Entry | None:
-        """Several leaks in one town add up to a wave. A leak that stands even if the wave is granted goes first."""
-        effect = rival.explanation.effect(self.scene, rival.fit)
-        leaks = [e for e in self._touched(effect, rival) if isinstance(e.explanation, Leak) and self.log_odds(e) > 0]
-        was_stale = [entry.stale for entry in self.entries]
-        self.apply(effect)
-        ordered = sorted(leaks, key=self.log_odds, reverse=True)
-        needed = next((entry for entry in ordered if entry.explanation.fit(self.scene).log_odds > 0), None)
-        self.apply(effect, power=-1)
-        for entry, stale in zip(self.entries, was_stale, strict=True):
-            entry.stale = stale
-        self._refresh([needed] if needed and needed.stale else [])
-        return needed
+    def _uncontested(self) -> Entry | None:
+        """The best single leak whose victims no better explanation claims. Each one found makes the next likelier."""
+        claimed = np.zeros(len(self.scene.spells.weight), bool)
+        for entry in sorted(self.entries, key=self.log_odds, reverse=True):
+            weights = self.scene.spells.weight[entry.victims]
+            if self.log_odds(entry) <= 0:
+                break
+            if _is_single_leak(entry) and weights[claimed[entry.victims]].sum() <= 0.25 * weights.sum():
+                return entry
+            claimed[entry.victims] = True
+        return None
+
+    def _settle(self, broad: Entry) -> None:
+        """Several leaks in one town add up to a wave, and in one chain to a chain's leak. The better account wins."""
+        touched = self._touched(broad.explanation.effect(self.scene, broad.fit), broad)
+        leaks = sorted((e for e in touched if _is_single_leak(e) and self.log_odds(e) > 0), key=self.log_odds, reverse=True)
+        # A large innocent shop shares victims with each of several leaks, and outscores them, but is less sharp.
+        sharpest = sorted(leaks, key=lambda entry: -self.log_odds(entry) / (len(entry.victims) + 5))
+        broad_first = self._trial([broad, *leaks])
+        leaks_first = max((self._trial([*order, broad]) for order in (leaks, sharpest)), key=lambda gains: sum(gains.values()))
+        margin = sum(leaks_first.values()) - sum(broad_first.values())
+        if margin <= 1e-6 or not leaks_first.keys() - {broad}:
+            share = -float(np.logaddexp(0, -margin))  # the chance that they are true together, in its place
+            for entry in leaks_first:
+                if entry is not broad and share > entry.log_share:
+                    entry.log_share, entry.displaced_fit = share, self._refined(entry)
+            self._accept(broad)
+            return
+        for entry in leaks_first:
+            if entry is not broad and entry in self.entries:
+                self._refresh([entry])
+                self._accept(entry, most=margin + broad_first.get(entry, 0))
+
+    def _trial(self, entries: list[Entry]) -> dict[Entry, float]:
+        """The log odds of those that would be accepted, taken in this order. Nothing is changed."""
+        scene, gains = self.scene, {}
+        before = scene.spells.weight.copy(), scene.spells.risk.copy(), scene.baseline
+        for entry in entries:
+            fit = entry.explanation.fit(scene)
+            if (log_odds := self.log_odds(entry) - entry.fit.log_odds + fit.log_odds) > 0:
+                gains[entry] = log_odds
+                _apply(entry.explanation.effect(scene, fit), scene)
+        scene.spells.weight, scene.spells.risk, scene.baseline = before
+        return gains
 
     def _misread_as(self, entry: Entry, fit: Fit) -> str | None:
         explanation, scene = entry.explanation, self.scene
@@ -140,16 +176,22 @@ class Contest:
                 return True
         return False
 
-    def _accept(self, entry: Entry) -> None:
+    def _accept(self, entry: Entry, most: float = math.inf) -> None:
+        """Better explanations have been weighed against it already, which left it log odds of at `most` this much."""
         explanation, log_odds = entry.explanation, self.log_odds(entry)
-        fit = explanation.refined(self.scene, entry.fit) if isinstance(explanation, Leak) else entry.fit
+        fit = self._refined(entry)
         misread_as = self._misread_as(entry, fit)
         if misread_as == "testing":  # its victims were stolen elsewhere, so they stay to be explained
             self.entries = [e for e in self.entries if e is not entry and not self._same_place(e, entry)]
             self.accepted.append(Conclusion(explanation, fit, log_odds, misread_as))
             return
         effect = explanation.effect(self.scene, fit)
-        touched = [(other, other.fit, self.log_odds(other)) for other in self._touched(effect, entry)]
+        # One that may be true in this one's place gets its dates now, while the victims still count.
+        touched = [
+            (other, self._refined(other) if self.log_odds(other) > log_odds - _WITHIN_REACH else other.fit, self.log_odds(other))
+            for other in self._touched(effect, entry)
+            if self.log_odds(other) <= log_odds
+        ]
         self.apply(effect)
         if isinstance(explanation, Leak):
             for other in self.entries:
@@ -171,14 +213,26 @@ class Contest:
                     other.log_share, other.displaced_fit = share, earlier_fit
                 if before > 0 > self.log_odds(other):
                     displaced.append((other.explanation.site, before, self.log_odds(other)))
-        self.accepted.append(Conclusion(explanation, fit, ours - against, misread_as, displaced))
+        self.accepted.append(Conclusion(explanation, fit, min(ours - against, most), misread_as, displaced))
         self.leaks_found += isinstance(explanation, Leak) and not misread_as
+
+    def _refined(self, entry: Entry) -> Fit:
+        return entry.explanation.refined(self.scene, entry.fit) if isinstance(entry.explanation, Leak) else entry.fit
 
     def _same_place(self, one: Entry, other: Entry) -> bool:
         if one.explanation.site is None or other.explanation.site is None:
             return False
         shops = [entry.fit.shops if len(entry.fit.shops) else [entry.explanation.site] for entry in (one, other)]
         return bool(np.isin(*shops).any())
+
+
+def _apply(effect: Effect, scene: Scene) -> None:
+    getattr(scene.spells, effect.target)[effect.members] *= effect.factors
+    scene.baseline = Baseline.of(scene.spells)
+
+
+def _is_single_leak(entry: Entry) -> bool:
+    return type(entry.explanation) is Leak
 
 
 def _log_odds_lost(before: float, after: float) -> float:

@@ -13,7 +13,8 @@ from cpc.detection.scan.scene import Scene, Visitors
 from cpc.detection.scan.visits import Visits
 from cpc.tables import Array
 
-_CANNOT_TELL = 3.0  # a leak counts as open if running on to the last day costs less log likelihood than this
+_USUAL_LEAK_TICKS = 30
+_MAY_BE_OPEN = 0.3  # the probability from which a leak is marked as still open
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Fit:
     outcome: Outcome
     shops: Array = field(default_factory=lambda: np.empty(0, int))  # merchant sites, the worst hit first
     still_open: bool = False
+    is_refined: bool = False
 
     @cached_property
     def exposed(self) -> tuple[Array, Array]:
@@ -104,7 +106,7 @@ class Leak(Explanation):
     def refined(self, scene: Scene, fit: Fit) -> Fit:
         """The window and the outcome to the tick, free of the grid, by improving each in turn."""
         length, today = scene.spells.length, scene.survey.today
-        if fit.outcome.stop == 0:
+        if fit.is_refined or fit.outcome.stop == 0:
             return fit
 
         def weighed(windows: Array, edges: Array | list[int]) -> tuple[Array, Outcome]:
@@ -126,10 +128,12 @@ class Leak(Explanation):
             edges = np.union1d(*(around(edge, 12, 1, length) for edge in fit.outcome[1:]))
             outcome = weighed(np.array([[start, end]]), edges)[1]
             fit = replace(fit, start=start, end=end, outcome=outcome if outcome.stop else fit.outcome)
-        closed, running = weighed(np.array([[fit.start, fit.end], [fit.start, max(today, fit.end)]]), list(fit.outcome[1:]))[0]
-        if running > max(closed - _CANNOT_TELL, 0):
-            return replace(fit, end=max(today, fit.start), still_open=True)
-        return fit
+        # The last weeks' visitors have seen little fraud yet, so the end is weighed with how long leaks tend to last.
+        ends = np.arange(max(min(fit.end, today) - 7, fit.start), max(today, fit.start) + 1)
+        terms = weighed(np.column_stack([np.full(len(ends), fit.start), ends]), list(fit.outcome[1:]))[0] - ends / _USUAL_LEAK_TICKS
+        terms[:-1] -= np.log(_USUAL_LEAK_TICKS)
+        is_open = terms[-1] > np.logaddexp.reduce(terms) + np.log(_MAY_BE_OPEN)
+        return replace(fit, end=int(ends[-1]) if is_open else fit.end, still_open=bool(is_open), is_refined=True)
 
 
 class Rival(Explanation):

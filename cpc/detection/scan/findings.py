@@ -11,6 +11,7 @@ from cpc.detection.scan.suspects import probability, victim_counts
 from cpc.tables import conform
 
 _MOST_OF_A_KIND = 20
+_LEAST_LOG_ODDS = -1
 _WAVE_RISE, _WAVE_EVIDENCE = 2, 15
 
 
@@ -20,7 +21,7 @@ def list_findings(contest: Contest, outlets: pl.DataFrame, around: dict[object, 
     for found in contest.accepted:
         explanation, fit = found.explanation, found.fit
         is_wave, site = explanation in around, around.get(explanation, explanation.site)
-        if site is None or (isinstance(explanation, Leak) and not found.misread_as) or (is_wave and found.log_odds < -2):
+        if site is None or (isinstance(explanation, Leak) and not found.misread_as) or found.log_odds < _LEAST_LOG_ODDS:
             continue
         kind = found.misread_as or ("standing-risk" if isinstance(explanation, StandingRisk) else "wave")
         start, end = (fit.outcome.start, fit.outcome.stop - 1) if is_wave else (fit.start, fit.end)

@@ -27,7 +27,7 @@ from cpc.errors import require
 from cpc.progress import advance
 from cpc.tables import Array
 
-_ROUNDS = 12
+_ROUNDS, _CROWD = 12, 3
 _SPARE = 10  # some of those weighed turn out to be findings, or shops of a listed chain
 # How many of each rival a portfolio is expected to have.
 _WAVES, _RISKY_COMMUNITIES, _RISKY_SITES = 0.5, 0.5, 0.5
@@ -56,14 +56,16 @@ def scan(engine: Engine, settings: Settings, shortlist_all: bool = False) -> Ran
     advance("Scanning", 2, 4)
     screen, listed = Screen(survey, sites, scene.spells), np.zeros(len(sites), bool)
     listed[[site for site, windows in handled.items() if (0, scene.spells.length - 1) in windows]] = True
-    for round_number in range(_ROUNDS):
-        scores = screen.scores()
-        shortlist = np.flatnonzero(~listed).tolist() if shortlist_all else next_shortlist(sites, scores, listed, round_number == 0)
+    is_crowded = True
+    for _ in range(_ROUNDS):
+        scores, found = screen.scores(), contest.leaks_found
+        shortlist = np.flatnonzero(~listed).tolist() if shortlist_all else next_shortlist(sites, scores, listed, is_crowded)
         listed[shortlist] = True
         for visitors in scene.visitors(shortlist):
             _enter_site(contest, visitors, handled.get(visitors.site, []))
         contest.run()
-        if not shortlist or not next_shortlist(sites, scores, listed, first=False):
+        is_crowded = contest.leaks_found - found >= _CROWD  # their neighbours took the places of fainter leaks
+        if not next_shortlist(sites, scores, listed, is_crowded):
             break
 
     advance("Scanning", 3, 4)

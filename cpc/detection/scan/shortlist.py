@@ -20,19 +20,19 @@ _LENGTHS = np.array([1, 4, 8, 16, 32, 64, 128])
 _EDGES = np.array([0, 6, 13, 22, 35, 60, 110, 210])  # ticks after a window's end; the first bin is the window itself
 
 
-_FIRST_ROUND = {"merchant": 40, "terminal": 8, "group": 4}
+_BEST_OF_KIND = {"merchant": 40, "terminal": 8, "group": 4}
 _LARGEST = 3  # where most cards shop, the rough score can't see a rise
 _PROMISING, _MOST_PER_ROUND = 2.0, 120
 
 
-def next_shortlist(sites: Sites, scores: Array, listed: Array, first: bool) -> list[int]:
-    """The unlisted sites with a promising score; at first also the best few of each kind, and the largest."""
+def next_shortlist(sites: Sites, scores: Array, listed: Array, widely: bool) -> list[int]:
+    """The unlisted sites with a promising score; `widely`, also the best few of each kind, and the largest."""
     order = np.argsort(-scores, kind="stable")
     order = order[~listed[order]]
     chosen = [order[scores[order] > _PROMISING][:_MOST_PER_ROUND]]
-    if first:
+    if widely:
         kinds = sites.table["kind"]
-        chosen += [order[(kinds == kind).to_numpy()[order]][:count] for kind, count in _FIRST_ROUND.items()]
+        chosen += [order[(kinds == kind).to_numpy()[order]][:count] for kind, count in _BEST_OF_KIND.items()]
         merchants = np.sort(order[(kinds == "merchant").to_numpy()[order]])
         chosen.append(merchants[np.argsort(-sites.column("n")[merchants], kind="stable")[:_LARGEST]])
         if "group" in sites.of_unit:  # chains with several shops among the best

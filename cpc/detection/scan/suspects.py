@@ -24,7 +24,7 @@ def conclude(contest: Contest, settings: Settings, findings: pl.DataFrame, notes
     for rank, found in enumerate(ordered[: max(settings.top, alerts)], 1):
         leak, fit = found.explanation, found.fit
         assert isinstance(leak, Leak)
-        if found not in contest.accepted and rank <= _REFINED:
+        if rank <= _REFINED:
             fit = leak.refined(scene, fit)
         if found.log_odds > 0 and settings.cases:
             fit = fully_counted(scene, leak, fit)

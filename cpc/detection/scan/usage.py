@@ -59,13 +59,15 @@ def fraud_outlets(survey: Survey, sites: Sites, frauds: pl.DataFrame) -> pl.Data
 
 
 def charges_own_customers(scene: Scene, fit: Fit) -> bool:
-    """Most of the victims' fraud was at the suspect itself, far beyond its share of all purchases."""
+    """Most of the victims' fraud was at the suspect itself, far beyond its share of purchases and of other fraud."""
     victims = fit.exposed[0][fit.victims(scene)]
     struck = pl.DataFrame({"card": scene.spells.card[victims], "tick": scene.spells.leaves[victims]})
     frauds = scene.frauds.cast({"tick": pl.Int32}).join(struck, on=["card", "tick"], how="semi")
     there = frauds.filter(pl.col("site").is_in(fit.shops.tolist()))["card"].n_unique()
     traffic = scene.sites.column("n")[fit.shops].sum() / scene.survey.cards["n"].sum()
-    return there >= 2 and there > len(victims) * max(0.6, 2 * traffic)
+    others = scene.frauds.filter(~pl.col("card").is_in(struck["card"].implode()))
+    others_there = others.filter(pl.col("site").is_in(fit.shops.tolist()))["card"].n_unique() / (others["card"].n_unique() + 1)
+    return there >= 2 and there > len(victims) * max(0.6, 2 * traffic, 2 * others_there)
 
 
 def is_card_testing(scene: Scene, fit: Fit, has_earlier_source: bool) -> bool:

@@ -1,0 +1,61 @@
+"""cpc.queue"""
+
+from dataclasses import asdict, dataclass
+from datetime import date
+from typing import Any, Unpack
+
+import polars as pl
+
+from cpc.api.inputs import InputOptions, Source, as_date, described, open_input
+from cpc.api.results import Result, run_record
+from cpc.bandits.policies import PolicySource, find_policy
+from cpc.ingest.as_of import define_transactions
+from cpc.ingest.lists import VERDICTS, read_verdicts
+from cpc.ingest.transactions import Intake
+from cpc.review.daily import CHECKS, todays_checks
+from cpc.review.selection import Desk
+from cpc.tables import to_date
+from cpc.text import counted
+
+DEFAULT_POLICY = "greedy"
+
+
+@dataclass(frozen=True)
+class Queue(Result):
+    today: date | None
+    checks: pl.DataFrame
+    intake: Intake
+
+    @property
+    def conclusion(self) -> str:
+        if self.checks.is_empty():
+            return "Nothing is worth a check today."
+        return f"{counted(len(self.checks), 'merchant')} to check, on data up to {self.today}."
+
+    def _content(self) -> dict[str, Any]:
+        return {"date": self.today, "conclusion": self.conclusion, "queue": self.checks.to_dicts(), "input": asdict(self.intake)}
+
+
+def queue(
+    source: Source,
+    *,
+    verdicts: Source = None,
+    budget: int = 5,
+    policy: PolicySource = DEFAULT_POLICY,
+    least_chance: float = 0.05,
+    as_of: date | str | None = None,
+    seed: int = 0,
+    **options: Unpack[InputOptions],
+) -> Queue:
+    """Today's merchants to check, each with its reason. Today is `as_of`, or else the data's last day."""
+    chosen, desk, as_of = find_policy(policy), Desk(budget, least_chance, seed), as_date(as_of, "--as-of")
+    with open_input(source, options) as opened:
+        engine = opened.engine
+        past = VERDICTS.to_frame() if verdicts is None else read_verdicts(verdicts, opened.columns)
+        define_transactions(engine, "loaded", as_of)
+        last_day = engine.query("SELECT max(day) AS day FROM transactions").item()
+        today = None if last_day is None else as_of or to_date(last_day)
+        past = past.filter(pl.col("date") <= as_of) if as_of else past
+        checks = todays_checks(engine, past, chosen, desk, today) if today else CHECKS.to_frame()
+    asked = {"verdicts": described(verdicts), "budget": budget, "policy": chosen.name, "least_chance": least_chance, "as_of": as_of}
+    return Queue(run_record(engine.compute.engine, opened.settings | asked, seed), today, checks, opened.intake)

@@ -1,0 +1,81 @@
+"""cpc.replay"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from cpc.api.inputs import ComputeOptions, compute_from
+from cpc.api.results import ReportedResult, run_record
+from cpc.bandits.policies import POLICIES, PolicySource, find_policy
+from cpc.engine.opening import open_mapper
+from cpc.errors import require
+from cpc.progress import tracked
+from cpc.review.replays import conclusion, replay_world, summarise
+from cpc.review.selection import Desk
+from cpc.review.walk import ORACLE, Costs
+from cpc.scenario.loading import ScenarioSource, load_scenario
+from cpc.screening.campaign import MAX_WORLDS
+from cpc.simulation.world import check_fits_memory
+
+
+@dataclass(frozen=True)
+class Replay(ReportedResult):
+    command = "replay"
+
+    rows: list[dict[str, Any]]  # the policies, then the oracle
+
+    @property
+    def results(self) -> pl.DataFrame:
+        """One row per policy. Each measure is a struct of mean, low and high."""
+        return pl.DataFrame(self.rows[:-1], infer_schema_length=None)
+
+    @property
+    def conclusion(self) -> str:
+        return conclusion(self.rows)
+
+    def report(self) -> str:
+        from cpc.report.pages import replay_page
+
+        return replay_page(self.conclusion, self.rows, self.run)
+
+    def _content(self) -> dict[str, Any]:
+        return {"conclusion": self.conclusion, "results": self.rows[:-1], "oracle": self.rows[-1]}
+
+
+def replay(
+    scenario: ScenarioSource,
+    policies: PolicySource | Sequence[PolicySource] = ("greedy", "thompson", "random"),
+    *,
+    worlds: int = 5,
+    budget: int = 5,
+    check_cost: float = 50,
+    reissue_cost: float = 9,
+    typical_loss: float = 150,
+    least_chance: float = 0.05,
+    every: int = 7,
+    seed: int = 0,
+    overrides: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    **options: Unpack[ComputeOptions],
+) -> Replay:
+    """Walk simulated worlds through the review queue, and count what each policy saves."""
+    settings, compute = load_scenario(scenario, overrides), compute_from(options)
+    check_fits_memory(settings)
+    asked: Sequence[Any] = policies if isinstance(policies, list | tuple) else [policies]
+    chosen = [find_policy(source) for source in dict.fromkeys(name for given in asked for name in (POLICIES if given == "all" else [given]))]
+    names = [policy.name for policy in chosen]
+    require(len({*names, ORACLE}) == len(names) + 1 > 1, f"Give policies of different names, none of them '{ORACLE}'.")
+    require(1 <= worlds <= MAX_WORLDS, f"--worlds is {worlds}; give 1 to {MAX_WORLDS:,}.")
+    desk, costs = Desk(budget, least_chance, seed), Costs(check_cost, reissue_cost, typical_loss, every)
+    Replay.check_out(out)
+    with open_mapper(compute) as mapper:
+        walked = list(tracked(mapper(partial(replay_world, settings, chosen, desk, costs), range(worlds)), "Replaying", worlds))
+    record = {"scenario": settings.name, "set": dict(overrides or {}), "policies": names, "worlds": worlds, "budget": budget}
+    result = Replay(run_record(compute.engine, record | {"least_chance": least_chance, "costs": asdict(costs)}, seed), summarise(walked))
+    if out is not None:
+        result.write(out)
+    return result

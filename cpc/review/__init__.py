@@ -1,0 +1,1 @@
+"""The daily review queue, and replays of it on simulated worlds."""
