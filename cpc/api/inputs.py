@@ -7,9 +7,9 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any, TypedDict
 
-from cpc.engine.base import Compute, Engine
+from cpc.engine.base import Compute, Engine, is_spark_frame
 from cpc.engine.opening import open_engine
-from cpc.errors import CpcError, suggestion
+from cpc.errors import CpcError, require, suggestion
 from cpc.ingest.options import Columns, Reading
 from cpc.ingest.transactions import Intake, load_transactions
 from cpc.text import mask_card_numbers
@@ -60,7 +60,8 @@ def compute_from(options: ComputeOptions, known: type = ComputeOptions, source: 
     for key in options:
         if key not in known.__annotations__:
             raise TypeError(f"Unknown option '{key}'. {suggestion(key, known.__annotations__)}")
-    engine = options.get("engine") or ("spark" if type(source).__module__.startswith("pyspark") else "duckdb")
+    engine = options.get("engine") or ("spark" if is_spark_frame(source) else "duckdb")
+    require(engine == "spark" or not is_spark_frame(source), "A Spark DataFrame is read by Spark. Pass engine='spark'.")
     return Compute(engine, options.get("threads"), options.get("memory_limit"), options.get("master"))
 
 

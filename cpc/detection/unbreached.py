@@ -1,4 +1,4 @@
-"""The transactions without the breaches that `scan` finds in them: what an ordinary period looks like."""
+"""Tells the breaches that `scan` finds from the rest of the data, which shows what an ordinary period looks like."""
 
 from dataclasses import dataclass
 
@@ -17,8 +17,8 @@ class Period:
     breaches: int
 
 
-def define_unbreached(engine: Engine, name: str) -> Period:
-    """Define `name` on `transactions`, less the cards that an alert exposed and the days with hardly any rows."""
+def mark_exposed(engine: Engine, name: str) -> Period:
+    """Define `name` on `transactions`, with `exposed` true on alerts' cards, less outer days with hardly any rows."""
     ranking = scan(engine, Settings(top=1))
     days = engine.query("SELECT day, count(*) AS n FROM transactions GROUP BY day ORDER BY day")
     # Judged against the day of the median row, so that a long thin tail of late rows can't set the standard.
@@ -30,15 +30,12 @@ def define_unbreached(engine: Engine, name: str) -> Period:
         for case, (start, end) in zip(ranking.cases, alerts.select("window_start", "window_end").rows(), strict=True)
         for shop in case.shops
     ]
-    exposed = ""
-    if windows:
-        engine.register("alerted", pl.DataFrame(windows, ["shop", "first_day", "last_day"], orient="row"))
-        engine.define(
-            "exposed_cards",
-            """SELECT DISTINCT t.card FROM transactions t JOIN alerted a
-               ON CAST(t.merchant AS VARCHAR) = a.shop AND t.day BETWEEN a.first_day AND a.last_day""",
-            keep=True,
-        )
-        exposed = "ANTI JOIN exposed_cards e ON t.card = e.card"
-    engine.define(name, f"SELECT t.* FROM transactions t {exposed} WHERE t.day BETWEEN {busy[0]} AND {busy[-1]}", keep=True)
+    engine.register("alerted", pl.DataFrame(windows, {"shop": pl.String, "first_day": pl.Int32, "last_day": pl.Int32}, orient="row"))
+    engine.define(
+        name,
+        f"""SELECT t.*, e.card IS NOT NULL AS exposed FROM transactions t LEFT JOIN (
+                SELECT DISTINCT t.card FROM transactions t JOIN alerted a
+                ON CAST(t.merchant AS VARCHAR) = a.shop AND t.day BETWEEN a.first_day AND a.last_day
+            ) e ON t.card = e.card WHERE t.day BETWEEN {busy[0]} AND {busy[-1]}""",
+    )
     return Period(busy[0], busy[-1], len(alerts))

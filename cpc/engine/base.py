@@ -73,11 +73,23 @@ class Engine(ABC):
     def local_frame(self, relation: str) -> pl.LazyFrame:
         """All of a relation's rows, for Python code on this machine."""
 
+    @property
+    def reader(self) -> "Engine":
+        """The engine that parses text files for this one."""
+        return self
+
+    def adopt(self, name: str) -> None:  # noqa: B027
+        """Take over a relation from the `reader`."""
+
     def columns(self, relation: str) -> list[str]:
         return self.query(f"SELECT * FROM {relation} LIMIT 0").columns
 
     def count(self, relation: str, condition: str = "true") -> int:
         return int(self.query(f"SELECT count(*) AS n FROM {relation} WHERE {condition}").item())
+
+
+def is_spark_frame(source: object) -> bool:
+    return type(source).__module__.startswith("pyspark")
 
 
 def identifier(name: str) -> str:

@@ -41,7 +41,7 @@ def match_claims(engine: Engine, rows: str, main: Staged, path: str | Path, colu
     key = "transaction_id" if by_id else "card"
     engine.define(
         "claim_rows",
-        f"""SELECT *, row_number() OVER () AS claim FROM {claims.table}
+        f"""SELECT *, row_number() OVER (ORDER BY {key}) AS claim FROM {claims.table}
             WHERE filled AND {key} IS NOT NULL {"AND fraud" * ("fraud" in claims.chosen)}""",
         keep=True,
     )

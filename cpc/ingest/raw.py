@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from cpc.engine.base import Engine, QueryError, identifier, literal, literals
+from cpc.engine.base import Engine, QueryError, identifier, is_spark_frame, literal, literals
 from cpc.engine.duck import file_list
 from cpc.errors import CpcError, require
 from cpc.ingest.files import File, find_files, prepare
@@ -63,7 +63,7 @@ def open_raw(engine: Engine, name: str, source: Any, score: HeaderScore) -> list
     raws = []
     by_schema: dict[tuple[str, ...], list[File]] = {}
     for file in (file for file in files if file.kind == "parquet"):
-        by_schema.setdefault(_parquet_names(file), []).append(file)
+        by_schema.setdefault(tuple(_parquet_schema(file)), []).append(file)
     for number, group in enumerate(by_schema.values()):
         engine.register_parquet(f"{name}_parquet_{number}", [file.path for file in group])
         raws.append(_typed(engine, group[0].label, f"{name}_parquet_{number}", tuple(group)))
@@ -80,6 +80,17 @@ def open_raw(engine: Engine, name: str, source: Any, score: HeaderScore) -> list
     raws += [_delimited(f"{name}_rejects_{number}", *entry) for number, entry in enumerate(by_layout.items())]
     require(bool(raws), f"{source}: no sheet has the columns needed. Name them with --card, --merchant and --time.")
     return raws
+
+
+def is_typed(source: Any) -> bool:
+    """Whether a cluster can read it as it is: a Spark frame, or Parquet with dates that are not text or nanoseconds."""
+    if not isinstance(source, str | Path):
+        return is_spark_frame(source)
+    paths = find_files(source)
+    if any(path.suffix != ".parquet" or set("*?[]{}") & set(str(path.absolute())) for path in paths):
+        return False
+    kinds = _parquet_schema(File(str(paths[0]), paths[0], "parquet")).dtypes()
+    return any(kind.is_temporal() for kind in kinds) and not any(kind in (pl.Datetime("ns"), pl.UInt64) or getattr(kind, "time_zone", None) for kind in kinds)
 
 
 def check_rows_whole(engine: Engine, raw: Raw) -> None:
@@ -113,9 +124,9 @@ def _cells(line: str) -> set[str]:
     return {cell.strip(' \r\n"{}') for mark in (*_SEPARATORS, '"', ":") for cell in line.replace(", ", ",").split(mark)}
 
 
-def _parquet_names(file: File) -> tuple[str, ...]:
+def _parquet_schema(file: File) -> pl.Schema:
     try:
-        return tuple(pl.scan_parquet(file.path, glob=False).collect_schema())
+        return pl.scan_parquet(file.path, glob=False).collect_schema()
     except (pl.exceptions.PolarsError, OSError):
         raise CpcError(f"{file.label} is a truncated or damaged Parquet file. Fetch or export it again.") from None
 

@@ -12,7 +12,7 @@ from cpc.engine.base import Engine, QueryError, identifier, literal
 from cpc.errors import CpcError
 from cpc.ingest.ids import check_ids, id_reading
 from cpc.ingest.options import Columns
-from cpc.ingest.raw import Raw, check_rows_whole, locate, open_raw, unreadable
+from cpc.ingest.raw import Raw, check_rows_whole, is_typed, locate, open_raw, unreadable
 from cpc.ingest.roles import Chosen, Vocabulary, choose, option, recognised
 from cpc.ingest.values import ValueReader
 
@@ -53,6 +53,10 @@ def sql_name(role: str) -> str:
 def stage(
     engine: Engine, form: Form, source: Any, columns: Columns, condition: str = "", date_order: str | None = None
 ) -> Staged:
+    if engine.reader is not engine and not is_typed(source):
+        staged = stage(engine.reader, form, source, columns, condition, date_order)
+        engine.adopt(staged.table)
+        return staged
     named = columns.given() if form.has_options else {}
     named = {role: names for role, names in named.items() if role in form.vocabulary}
     raws = open_raw(engine, form.name, source, partial(recognised, vocabulary=form.vocabulary, named=named))

@@ -1,7 +1,9 @@
 """One self-contained page per command."""
 
+from __future__ import annotations
+
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,14 +13,23 @@ from cpc.detection import wording
 from cpc.detection.protocol import Case, Ranking
 from cpc.ingest.transactions import Intake
 from cpc.report import charts, tables
-from cpc.scenario.settings import Scenario
-from cpc.screening.leaderboard import Leaderboard
-from cpc.screening.portrait import Portrait
 from cpc.text import counted, mask_card, printable, shown_id
+
+if TYPE_CHECKING:
+    from cpc.screening.leaderboard import Leaderboard
+    from cpc.screening.portrait import Portrait
+    from cpc.scenario.settings import Scenario
+    from cpc.twin.calibration import Twin
 
 Row = dict[str, Any]
 # These keep a page small and quick at any size of result.
 _CHARTED_ALERTS, _DESCRIBED_ALERTS, _TABLE_ROWS, _CARDS_SHOWN, _CHARTED_BOARDS = 20, 100, 200, 10, 6
+_CURVE_AXES = {
+    "card activity": (("quantile of cards", "transactions"), ""),
+    "merchant size": (("merchant's rank", "transactions"), "xy"),
+    "hourly rhythm": (("hour", "share of transactions"), ""),
+    "weekly rhythm": (("day of the week, from Monday", "share of transactions"), ""),
+}
 
 
 @cache
@@ -148,9 +159,11 @@ def replay_page(conclusion: str, rows: list[Row], run: Row) -> str:
     return _render("replay", run, conclusion=conclusion, rows=rows, drawn=drawn)
 
 
-def calibration_page(conclusion: str, figures: pl.DataFrame, curves: pl.DataFrame, run: Row) -> str:
+def calibration_page(conclusion: str, twin: Twin, run: Row) -> str:
+    figures = twin.figures
     errors = [(name.replace("_", " "), error) for name, error in figures.select("figure", pl.col("error").clip(-1, 1)).rows()]
-    drawn = [("How far each figure is from its target; beyond 10% is red", charts.bars(errors, "achieved against target", "figure", (~figures["matched"]).to_list(), "+~%"))]
-    for (name,), curve in curves.group_by("curve", maintain_order=True):
-        drawn.append((f"The spread of {name}", charts.lines(curve, "quantile", "value", "data", ("quantile", str(name)), "y" * (curve["value"].min() > 0))))  # type: ignore[operator]
-    return _render("calibrate", run, conclusion=conclusion, figures=figures, drawn=drawn)
+    missed = (~figures["matched"]).to_list()
+    drawn = [("How far each figure is from its target; beyond 10% is red", charts.bars(errors, "achieved against target", "figure", missed, "+~%"))]
+    for name, (titles, log) in _CURVE_AXES.items():
+        drawn.append((name.capitalize(), charts.lines(twin.curves.filter(curve=name), "x", "value", "data", titles, log)))
+    return _render("calibrate", run, conclusion=conclusion, twin=twin, drawn=drawn)

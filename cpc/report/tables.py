@@ -147,3 +147,8 @@ def explained_table(explained: pl.DataFrame) -> Table:
         [wording.merchant_label(row), *(number(row[name], ".1f") for name in ("score_before", "score_after"))]
         for row in explained.to_dicts()
     ]
+
+
+def signature_table(signature: pl.DataFrame) -> Table:
+    rows = [[*row[:3], *(number(value, ".3g") for value in row[3:])] for row in signature.rows()]
+    return ["method", "merchants with", "quantile", ">target", ">twin"], rows

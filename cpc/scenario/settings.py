@@ -32,6 +32,7 @@ class Consumers(Section):
     activity_shape: float = Field(2.0, ge=0.05, le=1e6)
     activity_curve: tuple[Weight, ...] = ()
     favourites: int = Field(0, ge=0, le=200)
+    favouritism: Share = 1
     loyalty: Share = 0
     travel: Share = 0
     trip_days: int = Field(4, ge=1, le=MAX_DAYS)
@@ -65,6 +66,7 @@ class Merchants(Section):
     giants: tuple[Traffic, ...] = ()
     regions: int = Field(1, ge=1, le=100_000)
     online: Share = 0.05
+    online_bias: Spread = 0
     chains: int = Field(0, ge=0, le=100_000)
     chained: Share = 0.3
     terminals: int = Field(0, ge=0, le=100)

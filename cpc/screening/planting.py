@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cpc.detection.unbreached import define_unbreached
+from cpc.detection.unbreached import mark_exposed
 from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.progress import notice
@@ -50,11 +50,11 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
         f"--background has {counted(rows, 'row')} with a merchant; it needs 1 to {MAX_ROWS_IN_MEMORY:,}. Choose cards with --where.",
     )
     engine.define("transactions", "SELECT * FROM loaded")
-    period = define_unbreached(engine, "unbreached")
+    period = mark_exposed(engine, "marked")
     if period.breaches:
         notice(f"The background has {counted(period.breaches, 'breach', 'breaches')} of its own; the exposed cards are left out.")
-    kept = [name for name in _KEPT if name in engine.columns("unbreached")]
-    frame = engine.local_frame("unbreached").select("card", "merchant", "timestamp", "fraud", *kept)
+    kept = [name for name in _KEPT if name in engine.columns("marked")]
+    frame = engine.local_frame("marked").filter(~pl.col("exposed")).select("card", "merchant", "timestamp", "fraud", *kept)
     frame = frame.with_columns((pl.col("^(card|merchant|terminal|chain)$").rank("dense") - 1).cast(pl.Int32)).sort("card", "timestamp", pl.exclude("card", "timestamp")).collect()
     frame.write_parquet(path := folder / "background.parquet")
     fingerprint = hashlib.sha256(path.read_bytes()).hexdigest()

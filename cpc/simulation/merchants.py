@@ -39,7 +39,12 @@ def draw_merchants(scenario: Scenario, rng: np.random.Generator) -> Merchants:
     online = np.zeros(wanted.count, bool)
     online_share = scenario.consumers.online_share if free > wanted.regions else 0
     if online_share:
-        online[rng.permutation(free)[: np.clip(round(wanted.online * free), 1, free - wanted.regions)]] = True
+        order = np.argsort(-rng.gumbel(size=free) - wanted.online_bias * np.log(size))
+        count = round(wanted.online * free)
+        if wanted.size_curve:  # the sizes are given, so as many go online as it takes
+            order = order[size[order] <= max(online_share * size.sum(), size.min())]
+            count = int(np.abs(np.cumsum(size[order]) - online_share * size.sum()).argmin()) + 1
+        online[order[: np.clip(count, 1, free - wanted.regions)]] = True
         size[online[:free]] *= online_share / size[online[:free]].sum()
     size[~online[:free]] *= (1 - online_share) / size[~online[:free]].sum()
     share = np.concatenate([size * (1 - pinned.sum()), pinned])

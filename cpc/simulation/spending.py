@@ -71,7 +71,7 @@ def draw_purchases(
         offsets,
         second,
         rng.random(rows),
-        (consumers.home, consumers.online, rng.random((count, wanted.favourites)), float(wanted.loyalty)),
+        (consumers.home, consumers.online, rng.random((count, wanted.favourites)), float(wanted.loyalty), float(wanted.favouritism)),
         (stays, rng.random(count), 1 / stay_seconds),
         (pools.starts, pools.keep, pools.choices),
     )
@@ -104,7 +104,7 @@ def _arrivals(offsets: Array, gaps: Array, opens: Array, closes: Array, seconds_
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _shop(offsets: Array, second: Array, draws: Array, tastes: tuple, trips: tuple, pools: tuple) -> Array:
-    homes, online, favourite_draws, loyalty = tastes
+    homes, online, favourite_draws, loyalty, favouritism = tastes
     stays, phases, stays_per_second = trips
     starts, keep, choices = pools
 
@@ -132,7 +132,8 @@ def _shop(offsets: Array, second: Array, draws: Array, tastes: tuple, trips: tup
             if region != home or loyalty == 0:
                 merchant[row] = by_size(region, draw)
             elif draw < loyalty:  # squaring makes the first favourites the most visited
-                merchant[row] = favourites[int((draw / loyalty) ** 2 * len(favourites))]
+                draw /= loyalty
+                merchant[row] = favourites[int(draw * (1 - favouritism * (1 - draw)) * len(favourites))]
             else:
                 merchant[row] = by_size(home, (draw - loyalty) / (1 - loyalty))
     return merchant

@@ -1,0 +1,51 @@
+"""cpc.profile"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from cpc.api.inputs import InputOptions, Source, open_input
+from cpc.api.results import Result, run_record
+from cpc.output import check_file, write_file
+from cpc.twin.document import FORMAT_VERSION, KIND, LEAST_CARDS, Profile
+from cpc.twin.profiling import SAMPLE_ROWS, make_profile
+
+_SIGNATURE = f'{{\n  "kind": "{KIND}"'
+
+
+@dataclass(frozen=True)
+class Profiling(Result):
+    profile: Profile
+
+    @property
+    def figures(self) -> pl.DataFrame:
+        return pl.DataFrame(list(self.profile.figures.items()), ["figure", "value"], orient="row")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": KIND} | super().to_dict() | {"format_version": FORMAT_VERSION}
+
+    def to_json(self) -> str:
+        """Each point of a curve stands on one line, for reading by eye."""
+        return re.sub(r"\[\s+([^\s,\[\]]+),\s+([^\s,\[\]]+)\s+\]", r"[\1, \2]", super().to_json())
+
+    def write(self, out: str | Path) -> None:
+        write_file(Path(out), self.to_json(), _SIGNATURE)
+
+    def _content(self) -> dict[str, Any]:
+        return self.profile.to_document()
+
+
+def profile(source: Source, out: str | Path | None = None, **options: Unpack[InputOptions]) -> Profiling:
+    """Sum up transactions in aggregates that can leave the building. docs/twin.md says what is protected."""
+    if out is not None:
+        check_file(Path(out), _SIGNATURE)
+    with open_input(source, options) as opened:
+        made = make_profile(opened.engine)
+    # Paths, column names and conditions could name things, so the record holds none of them.
+    result = Profiling(run_record(opened.engine.compute.engine, {"least_cards": LEAST_CARDS, "most_rows": SAMPLE_ROWS}), made)
+    if out is not None:
+        result.write(out)
+    return result

@@ -1,0 +1,153 @@
+"""The same SQL steps and tasks on Spark."""
+
+import itertools
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cpc.engine.base import Compute, Engine, QueryError, is_spark_frame, literal
+from cpc.engine.duck import DuckEngine, check_one_select
+from cpc.errors import CpcError, require
+
+_SESSION = {"spark.sql.session.timeZone": "UTC", "spark.sql.ansi.enabled": "false"}
+
+
+class SparkEngine(Engine):
+    """Joins the running session, or starts one that lasts until the process ends. Its own views are named apart."""
+
+    def __init__(self, compute: Compute) -> None:
+        require(
+            all(map(find_spec, ("pyspark", "sqlglot", "pyarrow", "pandas"))),
+            'Spark needs the spark extra. In the project\'s folder, run: pip install ".[spark]"',
+        )
+        java = shutil.which("java", path=str(Path(os.environ["JAVA_HOME"]) / "bin") if os.environ.get("JAVA_HOME") else None)
+        require(java is not None, "Spark needs Java 17 or later. Install it (such as openjdk-17-jre-headless), or set JAVA_HOME.")
+        self.compute, self.session = compute, _session(compute)
+        self._reader = DuckEngine(replace(compute, engine="duckdb", master=None))
+        self._prefix, self._views = f"cpc_{uuid.uuid4().hex[:8]}_", set[str]()
+        self._settings = {key: self.session.conf.get(key) for key in _SESSION}
+        for key, value in _SESSION.items():
+            self.session.conf.set(key, value)
+
+    @property
+    def reader(self) -> Engine:
+        return self._reader
+
+    def adopt(self, name: str) -> None:
+        path = self.scratch() / f"{name}-{uuid.uuid4().hex}.parquet"
+        self._reader.execute(f"COPY {name} TO {literal(str(path))}", "Handing the rows to Spark")
+        self.register_parquet(name, [path])
+
+    def query(self, sql: str, step: str = "A query") -> pl.DataFrame:
+        with _explained(step):
+            return pl.DataFrame(self._frame(sql).toArrow())
+
+    def confined_query(self, sql: str, step: str, table: str, views: dict[str, str]) -> pl.DataFrame:
+        from cpc.engine.dialect import check_confined
+
+        check_one_select(sql, step)
+        with _explained(step):
+            check_confined(sql, step, {table, *views})
+        for name, view in views.items():
+            self.define(name, view)
+        return self.query(sql, step)
+
+    def define(self, name: str, sql: str, keep: bool = False) -> None:
+        with _explained(f"The step '{name}'"):
+            self._name(name, self._frame(sql).persist() if keep else self._frame(sql))
+
+    def register(self, name: str, frame: Any) -> None:
+        with _explained("Reading the data frame"):
+            if not is_spark_frame(frame):
+                table = pl.DataFrame(frame).cast({pl.Enum: pl.String, pl.Categorical: pl.String, pl.UInt32: pl.Int64})  # type: ignore[dict-item]
+                path = self.scratch() / f"{name}-{uuid.uuid4().hex}.parquet"
+                table.write_parquet(path)
+                frame = self.session.read.parquet(str(path))
+            self._name(name, frame)
+
+    def register_parquet(self, name: str, paths: Sequence[Path]) -> None:
+        with _explained(f"Reading {paths[0]}"):
+            self._name(name, self.session.read.parquet(*(str(path.absolute()) for path in paths)))
+
+    def local_frame(self, relation: str) -> pl.LazyFrame:
+        """Executors write the rows to shared storage; the driver reads only what the caller asks for."""
+        folder = self.scratch() / uuid.uuid4().hex
+        with _explained(f"Writing {relation}"):
+            self._frame(f"SELECT * FROM {relation}").write.parquet(str(folder))
+        return pl.scan_parquet(sorted(folder.glob("*.parquet")), glob=False)
+
+    def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """Results in order, a few tasks per core at a time."""
+        context, waiting = self.session.sparkContext, iter(items)
+        while batch := list(itertools.islice(waiting, 4 * context.defaultParallelism)):
+            with _explained("A task on Spark"):
+                results = context.parallelize(batch, len(batch)).map(partial(_attempt, task)).collect()
+            for result in results:
+                if isinstance(result, CpcError):
+                    raise result
+                yield result
+
+    def scratch(self) -> Path:
+        return self._reader.scratch()
+
+    def close(self) -> None:
+        try:
+            for name in self._views:
+                self.session.catalog.dropTempView(self._prefix + name)
+            for key, value in self._settings.items():
+                self.session.conf.set(key, value)
+        finally:
+            self._reader.close()
+
+    def _name(self, name: str, frame: Any) -> None:
+        frame.createOrReplaceTempView(self._prefix + name)
+        self._views.add(name)
+
+    def _frame(self, sql: str) -> Any:
+        from cpc.engine.dialect import for_spark
+
+        return self.session.sql(for_spark(sql, self._prefix, self._views))
+
+
+def _attempt(task: Callable[[Any], Any], item: Any) -> Any:
+    try:
+        return task(item)
+    except CpcError as error:
+        return error
+
+
+def _session(compute: Compute) -> Any:
+    from pyspark.sql import SparkSession
+
+    if running := SparkSession.getActiveSession():
+        return running
+    master = compute.master or f"local[{compute.cores}]"
+    settings = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF", "spark.driver.maxResultSize": "0"}
+    if master.startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        settings |= {"spark.driver.host": "127.0.0.1", "spark.driver.memory": "4g", "spark.sql.shuffle.partitions": str(2 * compute.cores)}
+    with _explained(f"Starting Spark at {master} (it needs Java 17 or later)"):
+        return SparkSession.builder.master(master).appName("cpc").config(map=settings).getOrCreate()
+
+
+@contextmanager
+def _explained(step: str) -> Iterator[None]:
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
+    from sqlglot.errors import SqlglotError
+
+    try:
+        yield
+    except (PySparkException, Py4JError, SqlglotError) as error:
+        raise QueryError(step, str(error).split("\n\tat ")[0].split("JVM stacktrace")[0]) from None

@@ -1,0 +1,1 @@
+"""A synthetic twin: aggregates of real data, and a scenario fitted to them."""
