@@ -26,7 +26,10 @@ def mean_interval(values: Iterable[float | None], bounds: tuple[float, float] | 
         points, counts = np.append(points, bounds), np.append(counts, [0.5, 0.5])
     low, high = np.quantile(stream(0, "bootstrap").dirichlet(counts, _RESAMPLES) @ points, [0.025, 0.975])
     mean = seen.mean()
-    return {key: round(float(value), 6) for key, value in (("mean", mean), ("low", min(low, mean)), ("high", max(high, mean)))}
+    return {
+        key: round(float(value), 6)
+        for key, value in (("mean", mean), ("low", min(low, mean)), ("high", max(high, mean)))
+    }
 
 
 def worlds_needed(differences: list[float], bounds: tuple[float, float]) -> int | None:

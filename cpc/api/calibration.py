@@ -58,10 +58,17 @@ class Calibration(Result):
         write_file(Path(out), f"{_SIGNATURE} to a profile.\n{to_toml(self.scenario, complete=False)}", _SIGNATURE)
 
     def _content(self) -> dict[str, Any]:
-        return {"conclusion": self.conclusion, "figures": self.figures.to_dicts(), "unmatched": self.unmatched, "signature": self.twin.signature.to_dicts()}
+        return {
+            "conclusion": self.conclusion,
+            "figures": self.figures.to_dicts(),
+            "unmatched": self.unmatched,
+            "signature": self.twin.signature.to_dicts(),
+        }
 
 
-def calibrate(profile: str | Path | Profiling, out: str | Path | None = None, *, report: bool = False, seed: int = 0) -> Calibration:
+def calibrate(
+    profile: str | Path | Profiling, out: str | Path | None = None, *, report: bool = False, seed: int = 0
+) -> Calibration:
     """Fit a scenario to a profile, and say how close each figure came."""
     target = profile.profile if isinstance(profile, Profiling) else Profile.load(Path(profile))
     if out is not None:

@@ -68,7 +68,11 @@ class Detection(ReportedResult):
         ]
         cases = [
             {"rank": case.rank, "shops": case.shops, "lost": case.lost, "open_cards": case.open_cards}
-            | {"expected_loss": case.at_risk, "currency": case.currency, "explained_away": case.explained_away.to_dicts()}
+            | {
+                "expected_loss": case.at_risk,
+                "currency": case.currency,
+                "explained_away": case.explained_away.to_dicts(),
+            }
             for case in self.ranking.cases
         ]
         actions = {action: len(self.cards_at_risk.filter(action=action)) for action in ("reissue", "watch")}
@@ -112,7 +116,9 @@ def detect(
             settings = replace(settings, known=read_known(known, opened.columns))
         define_transactions(engine, "loaded", as_of, reporting_lag)
         if as_of:
-            notes = _keep_known_by(as_of, reporting_lag, intake, engine.count("transactions"), engine.count("transactions", "fraud"))
+            notes = _keep_known_by(
+                as_of, reporting_lag, intake, engine.count("transactions"), engine.count("transactions", "fraud")
+            )
         if is_scan and settings.exploit_start:
             notes.append("scan finds the exploit's dates itself, so it did not use --exploit-start and --exploit-end.")
         ranking = run_method(chosen, engine, settings) if intake.frauds else Ranking.empty()
@@ -120,7 +126,12 @@ def detect(
         intake.set_aside[reason], intake.rows = rows, intake.rows - rows
         notes.append(f"{counted(rows, 'row')} set aside: {reason.replace('_', ' ')}.")
     asked = {"method": chosen.name, "top": top, "exploit_start": window[0], "exploit_end": window[1], "as_of": as_of}
-    asked |= {"reporting_lag": reporting_lag, "known": described(known), "reissue_cost": reissue_cost, "typical_loss": typical_loss}
+    asked |= {
+        "reporting_lag": reporting_lag,
+        "known": described(known),
+        "reissue_cost": reissue_cost,
+        "typical_loss": typical_loss,
+    }
     result = Detection(
         run_record(engine.compute.engine, opened.settings | asked),
         chosen.name,
@@ -141,4 +152,7 @@ def _keep_known_by(as_of: date, lag: int, intake: Intake, rows: int, frauds: int
     intake.rows, intake.frauds = rows, frauds
     if "reported_at" in intake.columns or (intake.claims or {}).get("has_report_dates"):
         return [note]
-    return [note, f"The data has no report dates, so a reporting lag of {counted(lag, 'day')} is assumed (--reporting-lag)."]
+    return [
+        note,
+        f"The data has no report dates, so a reporting lag of {counted(lag, 'day')} is assumed (--reporting-lag).",
+    ]

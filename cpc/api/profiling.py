@@ -45,7 +45,9 @@ def profile(source: Source, out: str | Path | None = None, **options: Unpack[Inp
     with open_input(source, options) as opened:
         made = make_profile(opened.engine)
     # Paths, column names and conditions could name things, so the record holds none of them.
-    result = Profiling(run_record(opened.engine.compute.engine, {"least_cards": LEAST_CARDS, "most_rows": SAMPLE_ROWS}), made)
+    result = Profiling(
+        run_record(opened.engine.compute.engine, {"least_cards": LEAST_CARDS, "most_rows": SAMPLE_ROWS}), made
+    )
     if out is not None:
         result.write(out)
     return result

@@ -33,7 +33,12 @@ class Queue(Result):
         return f"{counted(len(self.checks), 'merchant')} to check, on data up to {self.today}."
 
     def _content(self) -> dict[str, Any]:
-        return {"date": self.today, "conclusion": self.conclusion, "queue": self.checks.to_dicts(), "input": asdict(self.intake)}
+        return {
+            "date": self.today,
+            "conclusion": self.conclusion,
+            "queue": self.checks.to_dicts(),
+            "input": asdict(self.intake),
+        }
 
 
 def queue(
@@ -57,5 +62,11 @@ def queue(
         today = None if last_day is None else as_of or to_date(last_day)
         past = past.filter(pl.col("date") <= as_of) if as_of else past
         checks = todays_checks(engine, past, chosen, desk, today) if today else CHECKS.to_frame()
-    asked = {"verdicts": described(verdicts), "budget": budget, "policy": chosen.name, "least_chance": least_chance, "as_of": as_of}
+    asked = {
+        "verdicts": described(verdicts),
+        "budget": budget,
+        "policy": chosen.name,
+        "least_chance": least_chance,
+        "as_of": as_of,
+    }
     return Queue(run_record(engine.compute.engine, opened.settings | asked, seed), today, checks, opened.intake)

@@ -66,16 +66,30 @@ def replay(
     settings, compute = load_scenario(scenario, overrides), compute_from(options)
     check_fits_memory(settings)
     asked: Sequence[Any] = policies if isinstance(policies, list | tuple) else [policies]
-    chosen = [find_policy(source) for source in dict.fromkeys(name for given in asked for name in (POLICIES if given == "all" else [given]))]
+    chosen = [
+        find_policy(source)
+        for source in dict.fromkeys(name for given in asked for name in (POLICIES if given == "all" else [given]))
+    ]
     names = [policy.name for policy in chosen]
     require(len({*names, ORACLE}) == len(names) + 1 > 1, f"Give policies of different names, none of them '{ORACLE}'.")
     require(1 <= worlds <= MAX_WORLDS, f"--worlds is {worlds}; give 1 to {MAX_WORLDS:,}.")
     desk, costs = Desk(budget, least_chance, seed), Costs(check_cost, reissue_cost, typical_loss, every)
     Replay.check_out(out)
     with open_mapper(compute) as mapper:
-        walked = list(tracked(mapper(partial(replay_world, settings, chosen, desk, costs), range(worlds)), "Replaying", worlds))
-    record = {"scenario": settings.name, "set": dict(overrides or {}), "policies": names, "worlds": worlds, "budget": budget}
-    result = Replay(run_record(compute.engine, record | {"least_chance": least_chance, "costs": asdict(costs)}, seed), summarise(walked))
+        walked = list(
+            tracked(mapper(partial(replay_world, settings, chosen, desk, costs), range(worlds)), "Replaying", worlds)
+        )
+    record = {
+        "scenario": settings.name,
+        "set": dict(overrides or {}),
+        "policies": names,
+        "worlds": worlds,
+        "budget": budget,
+    }
+    result = Replay(
+        run_record(compute.engine, record | {"least_chance": least_chance, "costs": asdict(costs)}, seed),
+        summarise(walked),
+    )
     if out is not None:
         result.write(out)
     return result

@@ -69,7 +69,9 @@ def screen(
     **options: Unpack[InputOptions],
 ) -> Screening:
     """Score methods on seeded worlds. docs/screening.md describes the options and the measures."""
-    variants = variants_of(scenarios if isinstance(scenarios, list | tuple) else [scenarios], overrides or {}, victims, sweep or {})  # type: ignore[list-item]
+    variants = variants_of(
+        scenarios if isinstance(scenarios, list | tuple) else [scenarios], overrides or {}, victims, sweep or {}
+    )  # type: ignore[list-item]
     entered = contestants(methods if isinstance(methods, list | tuple) else [methods])  # type: ignore[list-item]
     worlds = worlds if worlds is not None else RACE_WORLDS if race else USUAL_WORLDS
     rules = Rules(worlds, seed, top_k, as_of, confidence if race else None)
@@ -83,7 +85,11 @@ def screen(
                 own_data, read = prepare_background(opened.engine, runner.scratch), opened.settings
         leaderboard = Campaign(variants, entered, rules, own_data, runner, journal).run()
     settings = {"scenarios": list(dict.fromkeys(variant.scenario.name for variant in variants)), "victims": victims}
-    settings |= {"methods": [method.name for method in entered], "set": dict(overrides or {}), "sweep": dict(sweep or {})}
+    settings |= {
+        "methods": [method.name for method in entered],
+        "set": dict(overrides or {}),
+        "sweep": dict(sweep or {}),
+    }
     settings |= {key: value for key, value in asdict(rules).items() if key != "seed"} | {"background": read or None}
     result = Screening(run_record(compute.engine, settings, seed), leaderboard, journal)
     if out is not None:

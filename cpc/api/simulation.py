@@ -32,10 +32,17 @@ class Simulation(Result):
         from cpc.report.pages import world_page
         from cpc.screening.portrait import portray
 
-        return world_page(self.scenario, self.rows, self.frauds, portray(self.scenario, self.transactions, self.truth), self.run)
+        return world_page(
+            self.scenario, self.rows, self.frauds, portray(self.scenario, self.transactions, self.truth), self.run
+        )
 
     def _content(self) -> dict[str, Any]:
-        return {"scenario": self.scenario.name, "rows": self.rows, "frauds": self.frauds, "breaches": len(self.truth.breaches)}
+        return {
+            "scenario": self.scenario.name,
+            "rows": self.rows,
+            "frauds": self.frauds,
+            "breaches": len(self.truth.breaches),
+        }
 
 
 def simulate(
@@ -50,7 +57,9 @@ def simulate(
 ) -> Simulation:
     """Simulate one world: into the folder `out`, or in memory without it. `overrides` maps key.path to a value."""
     settings, compute = load_scenario(scenario, overrides), compute_from(options)
-    run = run_record(compute.engine, {"scenario": settings.model_dump(mode="json", exclude_none=True), "format": format}, seed)
+    run = run_record(
+        compute.engine, {"scenario": settings.model_dump(mode="json", exclude_none=True), "format": format}, seed
+    )
     if out is None:
         world = generate_world(settings, seed)
         return Simulation(run, settings, world.transactions.lazy(), world.truth, len(world.transactions))

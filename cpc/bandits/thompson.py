@@ -33,7 +33,9 @@ class NormalThompson(Tally):
         pulls = self.counts(options)
         if pulls.min() < 3:  # the posterior is proper only from here on
             return int(pulls.argmin())
-        totals, squares = (np.array([sums[option.arm] for option in options.items]) for sums in (self.totals, self.squares))
+        totals, squares = (
+            np.array([sums[option.arm] for option in options.items]) for sums in (self.totals, self.squares)
+        )
         precision = rng.gamma((pulls - 1) / 2, 2 / np.maximum(squares - totals**2 / pulls, 1e-9))
         return options.best(rng.normal(totals / pulls, (pulls * precision) ** -0.5))
 

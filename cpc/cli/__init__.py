@@ -10,13 +10,20 @@ import cpc
 from cpc.cli import calibrate, detect, profile, queue, replay, scenarios, screen, simulate
 from cpc.errors import CpcError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 for module in (detect, queue, scenarios, simulate, screen, replay, profile, calibrate):
     app.command(module.__name__.rpartition(".")[2])(module.command)
 
 
 @app.callback(invoke_without_command=True)
-def about(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+def about(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
     """Find the merchant where card data was stolen, and screen detectors on simulated worlds.
 
     Try: cpc simulate dunning --out world && cpc detect world

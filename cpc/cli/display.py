@@ -33,7 +33,9 @@ def say(text: str, style: str = "") -> None:
     Console(soft_wrap=not sys.stdout.isatty()).print(Text(printable(text), style))
 
 
-def table(headers: Sequence[str], rows: Sequence[Sequence[object]], title: str = "", marked: Sequence[bool] = ()) -> None:
+def table(
+    headers: Sequence[str], rows: Sequence[Sequence[object]], title: str = "", marked: Sequence[bool] = ()
+) -> None:
     """Columns that are empty throughout are left out. A header that starts with > is aligned right."""
     from rich import box
     from rich.console import Console
@@ -44,9 +46,18 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[object]], title: str =
         return
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     shown = [column for column in range(len(headers)) if any(row[column] for row in cells)]
-    grid = Table(box=box.SIMPLE_HEAD, title=Text(printable(title), "bold"), title_justify="left", show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    grid = Table(
+        box=box.SIMPLE_HEAD,
+        title=Text(printable(title), "bold"),
+        title_justify="left",
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+    )
     for header in (headers[column] for column in shown):
-        grid.add_column(Text(header.lstrip(">")), justify="right" if header.startswith(">") else "left", overflow="fold")
+        grid.add_column(
+            Text(header.lstrip(">")), justify="right" if header.startswith(">") else "left", overflow="fold"
+        )
     for number, row in enumerate(cells):
         grid.add_row(*(Text(row[column]) for column in shown), style="bold red" if marked and marked[number] else None)
     console = Console(width=None if sys.stdout.isatty() else 200)
@@ -81,7 +92,9 @@ def _bar() -> Iterator[Callable[[str, int, int], None]]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
         task = progress.add_task("Reading", total=None)
-        yield lambda label, done, total: progress.update(task, description=printable(label), completed=done, total=total)
+        yield lambda label, done, total: progress.update(
+            task, description=printable(label), completed=done, total=total
+        )
 
 
 @contextmanager

@@ -54,7 +54,12 @@ def _adding(shared: dict[str, tuple[str, str]]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         own = list(inspect.signature(command).parameters.values())[:-1]
         for name, (metavar, text) in shared.items():
-            option = Option("--" + name.replace("_", "-"), metavar=metavar, help=text, callback=_limit_threads if name == "threads" else None)
+            option = Option(
+                "--" + name.replace("_", "-"),
+                metavar=metavar,
+                help=text,
+                callback=_limit_threads if name == "threads" else None,
+            )
             kind: Any = Annotated[int | None, option] if name == "threads" else Annotated[str | None, option]
             own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
         command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]

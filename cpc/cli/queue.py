@@ -14,9 +14,13 @@ if TYPE_CHECKING:
 @with_input
 def command(
     source: Input,
-    verdicts: Annotated[Path | None, Option(metavar="FILE", help="Your file of merchant, date and confirmed or cleared.")] = None,
+    verdicts: Annotated[
+        Path | None, Option(metavar="FILE", help="Your file of merchant, date and confirmed or cleared.")
+    ] = None,
     budget: Budget = 5,
-    policy: Annotated[str | None, Option(metavar="NAME|FILE", help="How to choose; docs/review.md lists the policies.")] = None,
+    policy: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="How to choose; docs/review.md lists the policies.")
+    ] = None,
     least_chance: Annotated[float, Option(help="The chance of a breach below which a check doesn't pay.")] = 0.05,
     as_of: AsOf = None,
     seed: Seed = 0,

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 @with_compute
 def command(
     scenario: ScenarioName,
-    policy: Annotated[list[str] | None, Option(metavar="NAME|FILE", help="Repeat for each policy; all gives every built-in one.")] = None,
+    policy: Annotated[
+        list[str] | None, Option(metavar="NAME|FILE", help="Repeat for each policy; all gives every built-in one.")
+    ] = None,
     worlds: Annotated[int, Option(help="How many worlds.")] = 5,
     budget: Budget = 5,
     check_cost: Annotated[float, Option(help="The cost of one check.")] = 50,
@@ -30,8 +32,19 @@ def command(
     """Walk worlds day by day through the queue, and count what each policy saves."""
     from cpc.scenario.loading import parse_overrides
 
-    options |= {"worlds": worlds, "budget": budget, "check_cost": check_cost, "reissue_cost": reissue_cost, "every": every}
-    options |= {"typical_loss": typical_loss, "least_chance": least_chance, "seed": seed, "overrides": parse_overrides(set or [])}
+    options |= {
+        "worlds": worlds,
+        "budget": budget,
+        "check_cost": check_cost,
+        "reissue_cost": reissue_cost,
+        "every": every,
+    }
+    options |= {
+        "typical_loss": typical_loss,
+        "least_chance": least_chance,
+        "seed": seed,
+        "overrides": parse_overrides(set or []),
+    }
     run(lambda: cpc.replay(scenario, *[policy] if policy else [], out=out, **options), _show, json)
 
 

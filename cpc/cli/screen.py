@@ -15,17 +15,25 @@ _BOARDS_SHOWN = 3
 
 @with_input
 def command(
-    scenarios: Annotated[list[str], Argument(metavar="SCENARIO...", help="TOML files or built-in names; traps is the whole suite.")],
-    method: Annotated[list[str] | None, Option(metavar="NAME|FILE", help="Repeat for each method. All built-in ones by default.")] = None,
+    scenarios: Annotated[
+        list[str], Argument(metavar="SCENARIO...", help="TOML files or built-in names; traps is the whole suite.")
+    ],
+    method: Annotated[
+        list[str] | None, Option(metavar="NAME|FILE", help="Repeat for each method. All built-in ones by default.")
+    ] = None,
     worlds: Annotated[int | None, Option(help="Worlds per scenario: 20, or at most 200 in a race.")] = None,
-    victims: Annotated[float | None, Option(help="Move each breach to a merchant that gives about this many victims.")] = None,
+    victims: Annotated[
+        float | None, Option(help="Move each breach to a merchant that gives about this many victims.")
+    ] = None,
     sweep: Annotated[list[str] | None, Option(metavar="KEY=A,B,C", help="Vary a setting, or victims.")] = None,
     background: Annotated[str | None, Option(metavar="INPUT", help="Plant the breaches in these transactions.")] = None,
     race: Annotated[bool, Option("--race", help="Spend worlds on the methods that may still be best.")] = False,
     confidence: Annotated[float, Option(help="How sure a race must be to stop.")] = 0.95,
     as_of: Annotated[bool, Option("--as-of", help="Also measure the days and victims until first detection.")] = False,
     top_k: Annotated[int, Option(help="The k of the top-k rate.")] = 5,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Stop a plug-in after this long; 20 or more by default.")] = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop a plug-in after this long; 20 or more by default.")
+    ] = None,
     seed: Seed = 0,
     set: Set = None,
     json: Json = False,
@@ -38,9 +46,25 @@ def command(
 
     for entry in sweep or []:
         require("=" in entry, f"--sweep {entry}: write it as key=a,b,c.")
-    swept = {key.strip(): [parse_value(value.strip()) for value in values.split(",")] for key, values in (entry.split("=", 1) for entry in sweep or [])}
-    options |= {"worlds": worlds, "victims": victims, "sweep": swept, "background": background, "race": race, "confidence": confidence}
-    options |= {"as_of": as_of, "top_k": top_k, "timeout": timeout, "seed": seed, "overrides": parse_overrides(set or [])}
+    swept = {
+        key.strip(): [parse_value(value.strip()) for value in values.split(",")]
+        for key, values in (entry.split("=", 1) for entry in sweep or [])
+    }
+    options |= {
+        "worlds": worlds,
+        "victims": victims,
+        "sweep": swept,
+        "background": background,
+        "race": race,
+        "confidence": confidence,
+    }
+    options |= {
+        "as_of": as_of,
+        "top_k": top_k,
+        "timeout": timeout,
+        "seed": seed,
+        "overrides": parse_overrides(set or []),
+    }
     run(lambda: cpc.screen(scenarios, method or BUILT_IN, out=out, **options), _show, json)
 
 

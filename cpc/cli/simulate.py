@@ -33,4 +33,8 @@ def command(
         )
 
     overrides = parse_overrides(set or [])
-    run(lambda: cpc.simulate(scenario, out, seed=seed, overrides=overrides, format=format, report=report, **options), show, json)
+    run(
+        lambda: cpc.simulate(scenario, out, seed=seed, overrides=overrides, format=format, report=report, **options),
+        show,
+        json,
+    )

@@ -13,9 +13,9 @@ _TOTALS = """
 def exposure_views(settings: Settings) -> dict[str, str]:
     """The views that any SQL method may read, each defined on those before it."""
     in_exploit, cutoff = "true", 'v.first_fraud IS NULL OR t."timestamp" < v.first_fraud'
-    history = f"""
+    history = """
         SELECT t.merchant, t.card, t.day, v.card IS NOT NULL AS victim
-        FROM transactions t LEFT JOIN first_frauds v ON t.card = v.card WHERE t.merchant IS NOT NULL AND ({{}})"""
+        FROM transactions t LEFT JOIN first_frauds v ON t.card = v.card WHERE t.merchant IS NOT NULL AND ({})"""
     pairs = "SELECT DISTINCT merchant, card, victim FROM history"
     if settings.exploit_start and settings.exploit_end:
         opens, closes = (

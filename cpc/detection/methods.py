@@ -36,7 +36,9 @@ def find_method(source: MethodSource) -> Method:
         return Method(path.stem, partial(run, path, code), code)
     entries = installed("cpc.methods")
     if name not in entries:
-        raise CpcError(f"Unknown method '{name}'. {suggestion(name, [*BUILT_IN, *entries])} A .sql or .py file works too.")
+        raise CpcError(
+            f"Unknown method '{name}'. {suggestion(name, [*BUILT_IN, *entries])} A .sql or .py file works too."
+        )
     with blamed_on(name):
         scorer = entries[name].load()
     return Method(name, partial(_run_python, name, scorer), fingerprint(scorer))

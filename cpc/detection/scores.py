@@ -41,7 +41,9 @@ SCORES = {
     "llr-weekly": Score(_ROOT_LLR, weekly=True),
     "count": Score("victims"),
     "smoothed-ratio": Score("CASE WHEN victims >= 5 THEN (victims + 0.2) / (cards + 15.2) ELSE 0 END", weekly=True),
-    "chi-square": Score(f"CASE WHEN {_MARGINS} > 0 THEN all_cards * {_EXCESS} * abs({_EXCESS}) / ({_MARGINS}) ELSE 0 END"),
+    "chi-square": Score(
+        f"CASE WHEN {_MARGINS} > 0 THEN all_cards * {_EXCESS} * abs({_EXCESS}) / ({_MARGINS}) ELSE 0 END"
+    ),
     "mutual-information": Score(f"sign({_EXCESS}) * {_G_SQUARED} / (2 * all_cards * ln(2))"),
     "jlh": Score(
         f"""CASE WHEN {_EXCESS} > 0

@@ -30,7 +30,9 @@ def mark_exposed(engine: Engine, name: str) -> Period:
         for case, (start, end) in zip(ranking.cases, alerts.select("window_start", "window_end").rows(), strict=True)
         for shop in case.shops
     ]
-    engine.register("alerted", pl.DataFrame(windows, {"shop": pl.String, "first_day": pl.Int32, "last_day": pl.Int32}, orient="row"))
+    engine.register(
+        "alerted", pl.DataFrame(windows, {"shop": pl.String, "first_day": pl.Int32, "last_day": pl.Int32}, orient="row")
+    )
     engine.define(
         name,
         f"""SELECT t.*, e.card IS NOT NULL AS exposed FROM transactions t LEFT JOIN (

@@ -75,6 +75,8 @@ def conclusion(suspects: pl.DataFrame, frauds: int, rows: int) -> str:
         strongest = alert_sentence(alerts.row(0, named=True))
         return strongest if len(alerts) == 1 else f"{len(alerts)} leaks found. The clearest: c{strongest[1:]}"
     if first["alert"] is None:
-        return f"The top suspect is {place(first)}. {evidence(first)} This method only ranks; it raises no alerts.".replace("  ", " ")
+        return f"The top suspect is {place(first)}. {evidence(first)} This method only ranks; it raises no alerts.".replace(
+            "  ", " "
+        )
     odds = "" if first["probability"] is None else f", with probability {percent(first['probability'])}"
     return f"No common point found. The nearest miss is {place(first)}{odds}."

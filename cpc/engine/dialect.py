@@ -38,6 +38,11 @@ def check_confined(sql: str, step: str, readable: set[str]) -> None:
     tree = sqlglot.parse_one(sql, read="duckdb")
     allowed = readable | {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
     for table in tree.find_all(exp.Table):
-        require(not table.db and table.name.lower() in allowed, f"{step} reads {table.sql()}, and may read only {', '.join(sorted(readable))}.")
+        require(
+            not table.db and table.name.lower() in allowed,
+            f"{step} reads {table.sql()}, and may read only {', '.join(sorted(readable))}.",
+        )
     for function in tree.find_all(exp.Anonymous):
-        require(function.name.lower() not in _REACHES_OUTSIDE, f"{step} calls {function.name}, which a method may not use.")
+        require(
+            function.name.lower() not in _REACHES_OUTSIDE, f"{step} calls {function.name}, which a method may not use."
+        )

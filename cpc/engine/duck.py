@@ -35,11 +35,15 @@ class DuckEngine(Engine):
             "threads": compute.cores,
             "temp_directory": str(self.scratch() / "spill"),
         }
+        if compute.cores <= 8:  # grouping by array index is much quicker, but each thread holds a whole array
+            settings["perfect_ht_threshold"] = 20
         if compute.memory_limit:
             settings["memory_limit"] = compute.memory_limit
         with _explained("--memory-limit (a size such as 1GB)"):
             self.connection = duckdb.connect(config=settings)
         self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        # Every step joins the small table on the right. A poor estimate could have DuckDB hash the transactions.
+        self.connection.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
 
     def query(self, sql: str, step: str = "A query") -> pl.DataFrame:
         with _explained(step):
@@ -55,7 +59,9 @@ class DuckEngine(Engine):
             cell.register(table, self.connection.sql(f"FROM {table}"))
             for name, view in views.items():
                 cell.define(name, view)
-            cell.execute("SET enable_external_access = false; SET lock_configuration = true", step)
+            cell.execute(
+                "RESET disabled_optimizers; SET enable_external_access = false; SET lock_configuration = true", step
+            )
             return cell.query(sql, step)
 
     def define(self, name: str, sql: str, keep: bool = False) -> None:

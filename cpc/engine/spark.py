@@ -30,8 +30,13 @@ class SparkEngine(Engine):
             all(map(find_spec, ("pyspark", "sqlglot", "pyarrow", "pandas"))),
             'Spark needs the spark extra. In the project\'s folder, run: pip install ".[spark]"',
         )
-        java = shutil.which("java", path=str(Path(os.environ["JAVA_HOME"]) / "bin") if os.environ.get("JAVA_HOME") else None)
-        require(java is not None, "Spark needs Java 17 or later. Install it (such as openjdk-17-jre-headless), or set JAVA_HOME.")
+        java = shutil.which(
+            "java", path=str(Path(os.environ["JAVA_HOME"]) / "bin") if os.environ.get("JAVA_HOME") else None
+        )
+        require(
+            java is not None,
+            "Spark needs Java 17 or later. Install it (such as openjdk-17-jre-headless), or set JAVA_HOME.",
+        )
         self.compute, self.session = compute, _session(compute)
         self._reader = DuckEngine(replace(compute, engine="duckdb", master=None))
         self._prefix, self._views = f"cpc_{uuid.uuid4().hex[:8]}_", set[str]()
@@ -132,11 +137,20 @@ def _session(compute: Compute) -> Any:
     if running := SparkSession.getActiveSession():
         return running
     master = compute.master or f"local[{compute.cores}]"
-    settings = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF", "spark.driver.maxResultSize": "0"}
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.driver.maxResultSize": "0",
+    }
     if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        settings |= {"spark.driver.host": "127.0.0.1", "spark.driver.memory": "4g", "spark.sql.shuffle.partitions": str(2 * compute.cores)}
+        settings |= {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.memory": "4g",
+            "spark.sql.shuffle.partitions": str(2 * compute.cores),
+        }
     with _explained(f"Starting Spark at {master} (it needs Java 17 or later)"):
         return SparkSession.builder.master(master).appName("cpc").config(map=settings).getOrCreate()
 

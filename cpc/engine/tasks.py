@@ -20,7 +20,7 @@ def on_threads(threads: int, task: Callable[[Any], Any], items: Iterable[Any]) -
     try:
         for item in items:
             running.append(pool.submit(task, item))
-            if len(running) > 2 * threads:
+            if len(running) > 4 * threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

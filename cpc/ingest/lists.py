@@ -32,7 +32,9 @@ _WINDOW = {
     "window_end": ("(window|leak)?(end|to|until)(date)?",),
 }
 _KNOWN = Form(
-    "known", {"merchant": _MERCHANT, "group": TRANSACTIONS["group"], "alert": ("alert",), "kind": ("kind",), **_WINDOW}, ("merchant",)
+    "known",
+    {"merchant": _MERCHANT, "group": TRANSACTIONS["group"], "alert": ("alert",), "kind": ("kind",), **_WINDOW},
+    ("merchant",),
 )
 _VERDICTS = Form(
     "verdicts",

@@ -90,7 +90,9 @@ def is_typed(source: Any) -> bool:
     if any(path.suffix != ".parquet" or set("*?[]{}") & set(str(path.absolute())) for path in paths):
         return False
     kinds = _parquet_schema(File(str(paths[0]), paths[0], "parquet")).dtypes()
-    return any(kind.is_temporal() for kind in kinds) and not any(kind in (pl.Datetime("ns"), pl.UInt64) or getattr(kind, "time_zone", None) for kind in kinds)
+    return any(kind.is_temporal() for kind in kinds) and not any(
+        kind in (pl.Datetime("ns"), pl.UInt64) or getattr(kind, "time_zone", None) for kind in kinds
+    )
 
 
 def check_rows_whole(engine: Engine, raw: Raw) -> None:

@@ -25,7 +25,7 @@ TRANSACTIONS: Vocabulary = {
     "card": (f"{_CARD}({_ID}|token|hash)(masked|hash)?|pan", f"{_CARD}(masked)?", f"(account|acct){_ID}?", _OWNER, f"({_CARD})?last(4|four)(digits)?"),
     "merchant": (f"(merchant|merch|mrch|cardacceptor|acceptor){_ID}|mid", f"{_SHOP}{_ID}", "merchant", f"{_SHOP}(name|nm)?|dba(name)?", _TERMINAL, f"{_SHOP}?(description|descriptor)"),
     "name": (f"{_SHOP}(name|nm)|dba(name)?", _SHOP, f"{_SHOP}(description|descriptor)"),
-    "time": (f"{_TX}?(timestamp|datetime|dttm|ts){_ZONE}|transdatetranstime|dateandtime", f"{_TX}(date|dt){_ZONE}", f"(local)?(date|dt){_ZONE}", f"(created|occurred|authori[sz]ed|transacted|purchased){_WHEN}", f"(unix|epoch)(time|timestamp|seconds|ms)?", f"(post|posted|posting|booking|settlement){_WHEN}", f"{_TX}?day({_ID}|index)?", f"{_TX}?(time|when){_ZONE}"),
+    "time": (f"{_TX}?(timestamp|datetime|dttm|ts){_ZONE}|transdatetranstime|dateandtime", f"{_TX}(date|dt){_ZONE}", f"(local)?(date|dt){_ZONE}", f"(created|occurred|authori[sz]ed|transacted|purchased){_WHEN}", "(unix|epoch)(time|timestamp|seconds|ms)?", f"(post|posted|posting|booking|settlement){_WHEN}", f"{_TX}?day({_ID}|index)?", f"{_TX}?(time|when){_ZONE}"),
     "fraud": (f"(is|has|confirmed|{_TX})?fraud(ulent)?(flag|ind|indicator|label|yn|reported|confirmed|status)?", "(is)?(disputed?|chargeback)(flag|status)?", "label|class|target"),
     "amount": (f"{_TX}?(amount|amt)", f"(billing|billed|{_TX})?(amount|amt)(usd|eur|gbp|[a-z]{{3}})?", "value|total|price|sum"),
     "currency": (f"{_TX}?(currency|ccy|curr)(code)?", "billingcurrency(code)?"),

@@ -107,10 +107,7 @@ def stage(
             check_ids(engine, table, sql_name(role), sample[sql_name(role)], values.locate)
     settled = _settled(values, parsed, sample)
     if settled:
-        listed = (
-            f"{settled[name]} AS {name}" if name in settled else name
-            for name in engine.columns(table)
-        )
+        listed = (f"{settled[name]} AS {name}" if name in settled else name for name in engine.columns(table))
         engine.define(f"{form.name}_settled", f"SELECT {', '.join(listed)} FROM {table}", keep=True)
     return Staged(f"{form.name}_settled" if settled else table, chosen, raws, others, values.date_order)
 

@@ -16,7 +16,13 @@ _MOST_POINTS = 120
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
-    "axis": {"gridColor": "#ececec", "labelFontSize": 11, "titleFontSize": 11, "titleFontWeight": "normal", "labelLimit": 220},
+    "axis": {
+        "gridColor": "#ececec",
+        "labelFontSize": 11,
+        "titleFontSize": 11,
+        "titleFontWeight": "normal",
+        "labelLimit": 220,
+    },
     "legend": {"orient": "top", "title": None, "labelFontSize": 11, "columns": 3, "labelLimit": 200},
     "range": {"category": _PALETTE},
     "mark": {"aria": False},
@@ -26,7 +32,12 @@ Period = tuple[date, date, str]
 
 
 def draw(chart: Any, height: int = _HEIGHT, width: int = _WIDTH) -> Markup:
-    spec = chart.to_dict(validate=False) | {"width": width, "height": height, "config": _CONFIG, "background": "transparent"}
+    spec = chart.to_dict(validate=False) | {
+        "width": width,
+        "height": height,
+        "config": _CONFIG,
+        "background": "transparent",
+    }
     return Markup(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]))
 
 
@@ -35,7 +46,12 @@ def _of(table: pl.DataFrame) -> alt.Chart:
 
 
 def _date(field: str = "date", title: str = "date") -> alt.X:
-    return alt.X(f"{field}:T", title=title, scale={"type": "utc"}, axis={"format": "%Y-%m-%d", "tickCount": 4, "labelOverlap": True, "grid": False})
+    return alt.X(
+        f"{field}:T",
+        title=title,
+        scale={"type": "utc"},
+        axis={"format": "%Y-%m-%d", "tickCount": 4, "labelOverlap": True, "grid": False},
+    )
 
 
 def _colour(field: str, colours: dict[str, str]) -> alt.Color:
@@ -43,19 +59,40 @@ def _colour(field: str, colours: dict[str, str]) -> alt.Color:
 
 
 def _shading(periods: Sequence[Period]) -> alt.Chart:
-    table = pl.DataFrame([(start, end + timedelta(1), what) for start, end, what in periods], {"date": pl.Date, "until": pl.Date, "what": pl.String}, orient="row")
+    table = pl.DataFrame(
+        [(start, end + timedelta(1), what) for start, end, what in periods],
+        {"date": pl.Date, "until": pl.Date, "what": pl.String},
+        orient="row",
+    )
     return _of(table).mark_rect(opacity=0.25).encode(x=_date(), x2="until:T", color="what:N")
 
 
-def over_time(table: pl.DataFrame, bars: dict[str, str], lines: dict[str, str], periods: Sequence[Period], title: str, layout: str = "~s", dates: str = "date") -> Markup:
+def over_time(
+    table: pl.DataFrame,
+    bars: dict[str, str],
+    lines: dict[str, str],
+    periods: Sequence[Period],
+    title: str,
+    layout: str = "~s",
+    dates: str = "date",
+) -> Markup:
     """Columns of `table` as bars and lines in the given colours, on shaded periods. A long table is thinned to means."""
     step = -(-len(table) // _MOST_POINTS) or 1
-    table = table.group_by_dynamic("date", every=f"{step}d").agg(pl.all().mean()).with_columns(until=pl.col("date") + timedelta(step))
+    table = (
+        table.group_by_dynamic("date", every=f"{step}d")
+        .agg(pl.all().mean())
+        .with_columns(until=pl.col("date") + timedelta(step))
+    )
     shades = {what: ORANGE if "leak" in what else SKY for _, _, what in periods}
-    colour, y = _colour("what", bars | lines | shades), alt.Y("value:Q", title=title, axis={"format": layout, "tickCount": 4})
+    colour, y = (
+        _colour("what", bars | lines | shades),
+        alt.Y("value:Q", title=title, axis={"format": layout, "tickCount": 4}),
+    )
 
     def long(names: dict[str, str]) -> alt.Chart:
-        return _of(table.unpivot(list(names), index=["date", "until"], variable_name="what")).encode(x=_date(title=dates), y=y, color=colour)
+        return _of(table.unpivot(list(names), index=["date", "until"], variable_name="what")).encode(
+            x=_date(title=dates), y=y, color=colour
+        )
 
     layers = [_shading(periods).encode(x=_date(title=dates), color=colour)] * bool(periods)
     layers += [long(bars).mark_rect().encode(x2="until:T", y2=alt.datum(0))] if bars else []
@@ -63,9 +100,15 @@ def over_time(table: pl.DataFrame, bars: dict[str, str], lines: dict[str, str], 
     return draw(alt.layer(*layers))
 
 
-def lines(table: pl.DataFrame, x: alt.X | str, y: str, series: str | None, titles: tuple[str, str], log: str = "") -> Markup:
+def lines(
+    table: pl.DataFrame, x: alt.X | str, y: str, series: str | None, titles: tuple[str, str], log: str = ""
+) -> Markup:
     """`log` names the axes, x or y, that are logarithmic."""
-    across = _date(x, titles[0]) if x == "date" else alt.X(f"{x}:Q", title=titles[0], scale={"type": "log", "nice": False} if "x" in log else {})
+    across = (
+        _date(x, titles[0])
+        if x == "date"
+        else alt.X(f"{x}:Q", title=titles[0], scale={"type": "log", "nice": False} if "x" in log else {})
+    )
     up = alt.Y(f"{y}:Q", title=titles[1], scale={"type": "log"} if "y" in log else {})
     chart = _of(table).mark_line(point=len(table) < 100, color=BLUE).encode(x=across, y=up)
     return draw(chart.encode(color=f"{series}:N", shape=f"{series}:N") if series else chart, height=200)
@@ -73,7 +116,14 @@ def lines(table: pl.DataFrame, x: alt.X | str, y: str, series: str | None, title
 
 def histogram(table: pl.DataFrame, start: str, stop: str, count: str, titles: tuple[str, str]) -> Markup:
     bars = _of(table).mark_rect(color=BLUE)
-    return draw(bars.encode(x=alt.X(f"{start}:Q", title=titles[0]), x2=f"{stop}:Q", y=alt.Y(f"{count}:Q", title=titles[1]), y2=alt.datum(0)))
+    return draw(
+        bars.encode(
+            x=alt.X(f"{start}:Q", title=titles[0]),
+            x2=f"{stop}:Q",
+            y=alt.Y(f"{count}:Q", title=titles[1]),
+            y2=alt.datum(0),
+        )
+    )
 
 
 def ranges(rows: Sequence[tuple[str, Spec | None]], title: str, what: str, unit_scale: bool = False) -> Markup:
@@ -81,11 +131,15 @@ def ranges(rows: Sequence[tuple[str, Spec | None]], title: str, what: str, unit_
     table = pl.DataFrame([{"label": label, **interval} for label, interval in rows if interval])
     scale = {"domain": [0, 1]} if unit_scale else {"zero": True}
     base = _of(table).encode(y=alt.Y("label:N", title=what, sort=table["label"].to_list()))
-    rule = base.mark_rule(color=BLUE, strokeWidth=2).encode(x=alt.X("low:Q", title=title, scale=scale, axis={"tickCount": 5}), x2="high:Q")
+    rule = base.mark_rule(color=BLUE, strokeWidth=2).encode(
+        x=alt.X("low:Q", title=title, scale=scale, axis={"tickCount": 5}), x2="high:Q"
+    )
     return draw(rule + base.mark_circle(color=BLUE, size=70, opacity=1).encode(x="mean:Q"), 22 * len(table), 280)
 
 
-def bars(rows: Sequence[tuple[str, float]], title: str, what: str, flagged: Sequence[bool] = (), layout: str = "~s") -> Markup:
+def bars(
+    rows: Sequence[tuple[str, float]], title: str, what: str, flagged: Sequence[bool] = (), layout: str = "~s"
+) -> Markup:
     table = pl.DataFrame(rows, {"label": pl.String, "value": pl.Float64}, orient="row")
     table = table.with_columns(colour=pl.Series([RED if flag else BLUE for flag in flagged or [False] * len(rows)]))
     x = alt.X("value:Q", title=title, axis={"format": layout, "tickCount": 5})
@@ -100,7 +154,11 @@ def heat_map(table: pl.DataFrame, title: str) -> Markup:
         x=alt.X("method:N", sort=methods, title="method", axis={"orient": "top", "labelAngle": -35}),
         y=alt.Y("scenario:N", sort=scenarios, title="scenario"),
     )
-    colour = alt.Color("value:Q", scale={"scheme": "cividis", "domain": [0, 1]}, legend={"title": title, "orient": "bottom", "titleLimit": 400})
+    colour = alt.Color(
+        "value:Q",
+        scale={"scheme": "cividis", "domain": [0, 1]},
+        legend={"title": title, "orient": "bottom", "titleLimit": 400},
+    )
     ink = alt.condition("datum.value < 0.55", alt.value("white"), alt.value("black"))
     labels = base.mark_text(fontSize=11).encode(text=alt.Text("value:Q", format=".2f"), color=ink)
     return draw(base.mark_rect().encode(color=colour) + labels, 22 * len(scenarios), 52 * len(methods))

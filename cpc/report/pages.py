@@ -16,9 +16,9 @@ from cpc.report import charts, tables
 from cpc.text import counted, mask_card, printable, shown_id
 
 if TYPE_CHECKING:
+    from cpc.scenario.settings import Scenario
     from cpc.screening.leaderboard import Leaderboard
     from cpc.screening.portrait import Portrait
-    from cpc.scenario.settings import Scenario
     from cpc.twin.calibration import Twin
 
 Row = dict[str, Any]
@@ -38,7 +38,13 @@ def _templates() -> Environment:
         loader=PackageLoader("cpc.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(str(value))[:2_000],
     )  # fmt: skip
-    environment.globals |= {"wording": wording, "tables": tables, "counted": counted, "shown_id": shown_id, "most_rows": _TABLE_ROWS}
+    environment.globals |= {
+        "wording": wording,
+        "tables": tables,
+        "counted": counted,
+        "shown_id": shown_id,
+        "most_rows": _TABLE_ROWS,
+    }
     return environment
 
 
@@ -77,11 +83,15 @@ def _case_charts(row: Row, case: Case) -> list[tuple[str, Markup]]:
     drawn = [
         (
             "The leak, and the fraud that followed on the exposed cards",
-            charts.over_time(case.timeline, {"victims": charts.RED}, {"expected": charts.GREY}, leak, "new victims a day", "~g"),
+            charts.over_time(
+                case.timeline, {"victims": charts.RED}, {"expected": charts.GREY}, leak, "new victims a day", "~g"
+            ),
         ),
         (
             "Of each day's customers, the share who later saw fraud",
-            charts.over_time(by_day, {"observed": charts.BLUE}, {"expected": charts.GREY}, leak, "fraud rate", "~%", "day of visit"),
+            charts.over_time(
+                by_day, {"observed": charts.BLUE}, {"expected": charts.GREY}, leak, "fraud rate", "~%", "day of visit"
+            ),
         ),
     ]
     return drawn if len(by_day) else drawn[:1]
@@ -90,32 +100,68 @@ def _case_charts(row: Row, case: Case) -> list[tuple[str, Markup]]:
 def world_page(scenario: Scenario, rows: int, frauds: int, portrait: Portrait, run: Row) -> str:
     breaches = portrait.breaches.sort("victims", descending=True)
     marked = [
-        (breach[f"{what}_start"], breach[f"{what}_end"], what) for breach in breaches.head(1).to_dicts() for what in ("leak", "exploit")
+        (breach[f"{what}_start"], breach[f"{what}_end"], what)
+        for breach in breaches.head(1).to_dicts()
+        for what in ("leak", "exploit")
     ]
     drawn = []
     if rows:
         drawn = [
-            ("Transactions by day", charts.over_time(portrait.daily, {}, {"transactions": charts.BLUE}, marked, "transactions a day")),
-            ("Reported fraud by day", charts.over_time(portrait.daily, {"frauds": charts.RED}, {}, marked, "frauds a day", "~g")),
-            ("Merchant sizes", charts.lines(portrait.merchant_sizes, "rank", "transactions", None, ("merchant's rank", "transactions"), "xy")),
-            ("Card activity", charts.histogram(portrait.card_activity, "transactions", "up_to", "cards", ("transactions on the card", "cards"))),
+            (
+                "Transactions by day",
+                charts.over_time(portrait.daily, {}, {"transactions": charts.BLUE}, marked, "transactions a day"),
+            ),
+            (
+                "Reported fraud by day",
+                charts.over_time(portrait.daily, {"frauds": charts.RED}, {}, marked, "frauds a day", "~g"),
+            ),
+            (
+                "Merchant sizes",
+                charts.lines(
+                    portrait.merchant_sizes, "rank", "transactions", None, ("merchant's rank", "transactions"), "xy"
+                ),
+            ),
+            (
+                "Card activity",
+                charts.histogram(
+                    portrait.card_activity, "transactions", "up_to", "cards", ("transactions on the card", "cards")
+                ),
+            ),
         ]
     if len(portrait.growth):
         caption = "The llr score as the exploit unfolds" + ", on a sample of cards" * portrait.sampled
-        drawn.append((caption, charts.lines(portrait.growth, "date", "score", "who", ("last day of fraud counted", "signed root-LLR"))))
+        drawn.append(
+            (
+                caption,
+                charts.lines(portrait.growth, "date", "score", "who", ("last day of fraud counted", "signed root-LLR")),
+            )
+        )
     listed = [
         [breach["kind"], ", ".join(map(str, breach["merchants"][:8])), f"{breach['leak_start']} to {breach['leak_end']}",
          f"{breach['exploit_start']} to {breach['exploit_end']}", f"{breach['exposed_cards']:,}", f"{breach['victims']:,}"]
         for breach in breaches.to_dicts()
     ]  # fmt: skip
-    return _render("simulate", run | {"settings": {"scenario": scenario.name}}, scenario=scenario, rows=rows, frauds=frauds, drawn=drawn, breaches=listed)
+    return _render(
+        "simulate",
+        run | {"settings": {"scenario": scenario.name}},
+        scenario=scenario,
+        rows=rows,
+        frauds=frauds,
+        drawn=drawn,
+        breaches=listed,
+    )
 
 
 def screening_page(board: Leaderboard, run: Row) -> str:
     by_scenario, drawn, overview = tables.boards(board), {}, []
     for label, rows in list(by_scenario.items())[: _CHARTED_BOARDS if len(by_scenario) <= _CHARTED_BOARDS else 0]:
         drawn[label] = [
-            (caption, charts.ranges([(tables.method_label(row), row[name]) for row in rows], title, "method", "rate" in title))
+            (
+                caption,
+                charts.ranges(
+                    [(tables.method_label(row), row[name]) for row in rows], title, "method", "rate" in title
+                ),
+            )
             for name, caption, title in (
                 ("top1", "Worlds in which the source ranks first", "top-1 rate"),
                 ("days_to_detection", "Time from the leak's start until it ranks first", "days"),
@@ -127,8 +173,15 @@ def screening_page(board: Leaderboard, run: Row) -> str:
     cells = [(tables.scenario_label(row), tables.method_label(row), tables.headline(row)) for row in board.results]
     if len(by_scenario) > 1 and (cells := [(*cell[:2], cell[2]["mean"]) for cell in cells if cell[2]][:1_500]):
         table = pl.DataFrame(cells, ["scenario", "method", "value"], orient="row")
-        overview.append(("The failure map: dark cells are where a method breaks", charts.heat_map(table, "top-1 rate, or average precision with several breaches")))
-    return _render("screen", run, board=board, by_scenario=by_scenario, drawn=drawn, overview=overview, curves=_sweep_curves(board))
+        overview.append(
+            (
+                "The failure map: dark cells are where a method breaks",
+                charts.heat_map(table, "top-1 rate, or average precision with several breaches"),
+            )
+        )
+    return _render(
+        "screen", run, board=board, by_scenario=by_scenario, drawn=drawn, overview=overview, curves=_sweep_curves(board)
+    )
 
 
 def _sweep_curves(board: Leaderboard) -> list[tuple[str, Markup]]:
@@ -137,10 +190,24 @@ def _sweep_curves(board: Leaderboard) -> list[tuple[str, Markup]]:
         numeric = [key for key, value in (row["sweep"] or {}).items() if isinstance(value, int | float)]
         if numeric and row["top1"]:
             key = "victims" if "victims" in numeric else numeric[0]
-            label = tables.scenario_label(row | {"sweep": {other: value for other, value in row["sweep"].items() if other != key}})
-            curves.setdefault((label, key), []).append((float(row["sweep"][key]), row["top1"]["mean"], tables.method_label(row)))
+            label = tables.scenario_label(
+                row | {"sweep": {other: value for other, value in row["sweep"].items() if other != key}}
+            )
+            curves.setdefault((label, key), []).append(
+                (float(row["sweep"][key]), row["top1"]["mean"], tables.method_label(row))
+            )
     return [
-        (f"Power on {label}", charts.lines(pl.DataFrame(points, ["x", "y", "method"], orient="row"), "x", "y", "method", (key, "top-1 rate"), "x" * (key == "victims")))
+        (
+            f"Power on {label}",
+            charts.lines(
+                pl.DataFrame(points, ["x", "y", "method"], orient="row"),
+                "x",
+                "y",
+                "method",
+                (key, "top-1 rate"),
+                "x" * (key == "victims"),
+            ),
+        )
         for (label, key), points in list(curves.items())[:20]
     ]
 
@@ -161,9 +228,18 @@ def replay_page(conclusion: str, rows: list[Row], run: Row) -> str:
 
 def calibration_page(conclusion: str, twin: Twin, run: Row) -> str:
     figures = twin.figures
-    errors = [(name.replace("_", " "), error) for name, error in figures.select("figure", pl.col("error").clip(-1, 1)).rows()]
+    errors = [
+        (name.replace("_", " "), error) for name, error in figures.select("figure", pl.col("error").clip(-1, 1)).rows()
+    ]
     missed = (~figures["matched"]).to_list()
-    drawn = [("How far each figure is from its target; beyond 10% is red", charts.bars(errors, "achieved against target", "figure", missed, "+~%"))]
+    drawn = [
+        (
+            "How far each figure is from its target; beyond 10% is red",
+            charts.bars(errors, "achieved against target", "figure", missed, "+~%"),
+        )
+    ]
     for name, (titles, log) in _CURVE_AXES.items():
-        drawn.append((name.capitalize(), charts.lines(twin.curves.filter(curve=name), "x", "value", "data", titles, log)))
+        drawn.append(
+            (name.capitalize(), charts.lines(twin.curves.filter(curve=name), "x", "value", "data", titles, log))
+        )
     return _render("calibrate", run, conclusion=conclusion, twin=twin, drawn=drawn)

@@ -23,7 +23,11 @@ def mean(interval: Row | None, layout: str = ".2f") -> str:
 
 
 def ranged(interval: Row | None, layout: str = ".2f") -> str:
-    return "" if interval is None else "{} ({} to {})".format(*(number(interval[key], layout) for key in ("mean", "low", "high")))
+    return (
+        ""
+        if interval is None
+        else "{} ({} to {})".format(*(number(interval[key], layout) for key in ("mean", "low", "high")))
+    )
 
 
 def suspects_table(suspects: pl.DataFrame) -> Table:
@@ -33,8 +37,10 @@ def suspects_table(suspects: pl.DataFrame) -> Table:
             str(row["rank"]),
             wording.place(row).removeprefix("merchant "),
             "ALERT" * bool(row["alert"]),
-            "" if row["probability"] is None else wording.percent(row["probability"]).replace("over ", ">").replace("under ", "<"),
-            number(row["score"], ".4g"),
+            ""
+            if row["probability"] is None
+            else wording.percent(row["probability"]).replace("over ", ">").replace("under ", "<"),
+            number(row["score"], ",.1f" if 10 <= abs(row["score"]) < 1e9 else ".3g"),
             wording.window(row),
             number(row["exposed_cards"]),
             number(row["fraud_cards"]),
@@ -104,7 +110,11 @@ def failure_map_table(board: "Leaderboard") -> Table:
 
 def power_table(board: "Leaderboard") -> Table:
     def needed(row: Row) -> str:
-        return f"over {row['swept_to']:g}" if row["victims_needed"] is None else f"{row['bound'] or ''} {row['victims_needed']:g}".strip()
+        return (
+            f"over {row['swept_to']:g}"
+            if row["victims_needed"] is None
+            else f"{row['bound'] or ''} {row['victims_needed']:g}".strip()
+        )
 
     return ["scenario", "method", ">victims"], [[row["scenario"], row["method"], needed(row)] for row in board.power]
 
@@ -119,13 +129,31 @@ def failures(board: "Leaderboard") -> list[str]:
 
 def fit_table(figures: pl.DataFrame) -> Table:
     return ["figure", ">target", ">achieved", ">off by", ""], [
-        [name.replace("_", " "), number(target, ",.4g"), number(achieved, ",.4g"), number(error, "+.0%"), "not matched" * (not matched)]
-        for name, target, achieved, error, matched in figures.select("figure", "target", "achieved", "error", "matched").rows()
+        [
+            name.replace("_", " "),
+            number(target, ",.4g"),
+            number(achieved, ",.4g"),
+            number(error, "+.0%"),
+            "not matched" * (not matched),
+        ]
+        for name, target, achieved, error, matched in figures.select(
+            "figure", "target", "achieved", "error", "matched"
+        ).rows()
     ]
 
 
 def replay_table(rows: list[Row]) -> Table:
-    headers = ["policy", ">net saving (95% interval)", ">over greedy", ">prevented", ">checks", ">costs", ">found", ">days to find", ">regret"]
+    headers = [
+        "policy",
+        ">net saving (95% interval)",
+        ">over greedy",
+        ">prevented",
+        ">checks",
+        ">costs",
+        ">found",
+        ">days to find",
+        ">regret",
+    ]
     return headers, [
         [
             row["policy"],

@@ -18,7 +18,9 @@ CHECKS = pl.Schema({"position": pl.Int64(), **SUSPECTS, "segment": pl.String(), 
 
 def todays_checks(engine: Engine, verdicts: pl.DataFrame, policy: NamedPolicy, desk: Desk, today: date) -> pl.DataFrame:
     name = "CAST(max(name) AS VARCHAR)" if "name" in engine.columns("loaded") else "CAST(NULL AS VARCHAR)"
-    merchants = engine.query(f"SELECT CAST(merchant AS VARCHAR) AS merchant, {name} AS name FROM loaded GROUP BY loaded.merchant")
+    merchants = engine.query(
+        f"SELECT CAST(merchant AS VARCHAR) AS merchant, {name} AS name FROM loaded GROUP BY loaded.merchant"
+    )
     verdicts = check_verdicts(verdicts, merchants)
     segments = Segments.found_in(engine, "transactions")
     confirmed = dict(verdicts.filter("confirmed").select("merchant", "date").rows())
@@ -32,7 +34,8 @@ def todays_checks(engine: Engine, verdicts: pl.DataFrame, policy: NamedPolicy, d
 
     chosen = desk.choose(still_open(engine, leads, dict(verdicts.select("merchant", "date").rows())), learner, today)
     rows = [
-        lead.suspect | {"position": position, "segment": segments.names[lead.option.node], "reason": _reason(lead, desk)}
+        lead.suspect
+        | {"position": position, "segment": segments.names[lead.option.node], "reason": _reason(lead, desk)}
         for position, lead in enumerate(chosen, 1)
     ]
     return pl.DataFrame(rows, CHECKS)
@@ -40,6 +43,12 @@ def todays_checks(engine: Engine, verdicts: pl.DataFrame, policy: NamedPolicy, d
 
 def _reason(lead: Lead, desk: Desk) -> str:
     row = lead.suspect
-    standing = "An alert" if row["alert"] else "A near miss" if row["probability"] >= desk.least_chance else "A long shot"
-    reason = f"{standing}: probability {wording.percent(row['probability'])}, {wording.window(row)}. {wording.evidence(row)}"
-    return reason + (f" Checked on {row['checked_on']}, with {row['new_victims']} new victims since." if "checked_on" in row else "")
+    standing = (
+        "An alert" if row["alert"] else "A near miss" if row["probability"] >= desk.least_chance else "A long shot"
+    )
+    reason = (
+        f"{standing}: probability {wording.percent(row['probability'])}, {wording.window(row)}. {wording.evidence(row)}"
+    )
+    return reason + (
+        f" Checked on {row['checked_on']}, with {row['new_victims']} new victims since." if "checked_on" in row else ""
+    )

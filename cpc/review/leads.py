@@ -35,7 +35,9 @@ def find_leads(engine: Engine, segments: Segments, confirmed: dict[str, date]) -
     if not engine.count("transactions", "fraud"):
         return []
     known = conform(pl.DataFrame({"merchant": list(confirmed), "window_end": list(confirmed.values())}), KNOWN)
-    ranking = run_method(find_method("scan"), engine, Settings(known=known if confirmed else None, top=LEADS, cases=False))
+    ranking = run_method(
+        find_method("scan"), engine, Settings(known=known if confirmed else None, top=LEADS, cases=False)
+    )
     if ranking.places is None:
         return []
     suspects = ranking.suspects.unique("merchant", keep="first", maintain_order=True)

@@ -15,7 +15,9 @@ from cpc.text import counted
 Row = dict[str, Any]
 
 
-def replay_world(scenario: Scenario, policies: list[NamedPolicy], desk: Desk, costs: Costs, number: int) -> dict[str, Ledger]:
+def replay_world(
+    scenario: Scenario, policies: list[NamedPolicy], desk: Desk, costs: Costs, number: int
+) -> dict[str, Ledger]:
     seed = derive(desk.seed, "world", number)
     walk = Walk(scenario, generate_world(scenario, seed), Desk(desk.budget, desk.least_chance, seed), costs)
     with closing(walk.engine):
@@ -31,7 +33,10 @@ def summarise(worlds: list[dict[str, Any]]) -> list[Row]:
     rows = [
         {"policy": policy, "worlds": len(worlds)}
         | {name: mean_interval(world[policy][name] for world in worlds) for name in worlds[0][policy]}
-        | {"regret": gap(ORACLE, policy), "over_greedy": gap(policy, "greedy") if "greedy" in worlds[0] and policy != "greedy" else None}
+        | {
+            "regret": gap(ORACLE, policy),
+            "over_greedy": gap(policy, "greedy") if "greedy" in worlds[0] and policy != "greedy" else None,
+        }
         for policy in worlds[0]
     ]
     return sorted(rows, key=lambda row: (row["policy"] == ORACLE, -row["net_saving"]["mean"]))
@@ -41,5 +46,7 @@ def conclusion(rows: list[Row]) -> str:
     best = rows[0]
     sentence = f"{best['policy']} saves the most: {best['net_saving']['mean']:,.0f} net per world, over {counted(best['worlds'], 'world')}."
     if best["over_greedy"]:
-        sentence += " It clearly beats greedy." if best["over_greedy"]["low"] > 0 else " It can't be told apart from greedy."
+        sentence += (
+            " It clearly beats greedy." if best["over_greedy"]["low"] > 0 else " It can't be told apart from greedy."
+        )
     return sentence

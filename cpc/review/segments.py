@@ -23,9 +23,16 @@ class Segments:
     @classmethod
     def found_in(cls, engine: Engine, table: str) -> "Segments":
         category = "CAST(max(category) AS VARCHAR)" if "category" in engine.columns(table) else "CAST(NULL AS VARCHAR)"
-        merchants = engine.query(f"SELECT merchant, count(*) AS n, {category} AS category FROM {table} WHERE merchant IS NOT NULL GROUP BY merchant").sort("n")
+        merchants = engine.query(
+            f"SELECT merchant, count(*) AS n, {category} AS category FROM {table} WHERE merchant IS NOT NULL GROUP BY merchant"
+        ).sort("n")
         if merchants["category"].count():
-            traffic = merchants.drop_nulls("category").group_by("category").agg(pl.col("n").sum()).sort("n", "category", descending=True)
+            traffic = (
+                merchants.drop_nulls("category")
+                .group_by("category")
+                .agg(pl.col("n").sum())
+                .sort("n", "category", descending=True)
+            )
             names = traffic["category"].head(MAX_SEGMENTS - 1).to_list()
             segment = pl.col("category").replace_strict(names, range(len(names)), default=len(names))
             names.append("other")

@@ -36,7 +36,11 @@ class Desk:
                     lead for lead in waiting
                     if (lead.suspect["alert"] if flood_allowed else all(taken[near] < max(self.budget // 2, 1) for near in lead.neighbourhoods))
                 ]  # fmt: skip
-                index = policy.choose(Options([lead.option for lead in offered], self.least_chance), rng) if offered else None
+                index = (
+                    policy.choose(Options([lead.option for lead in offered], self.least_chance), rng)
+                    if offered
+                    else None
+                )
                 if index is None:
                     break
                 chosen.append(offered[index])
@@ -50,5 +54,8 @@ def _dithered(leads: list[Lead], rng: np.random.Generator) -> list[Lead]:
     alerts = [lead for lead in leads if lead.suspect["alert"]]
     rest = [lead for lead in leads if not lead.suspect["alert"]]
     order = np.argsort(np.log(np.arange(len(rest)) + 1) + rng.normal(0, _DITHER, len(rest)))
-    moved = (replace(rest[old], option=replace(rest[old].option, guess=rest[new].option.guess)) for new, old in enumerate(order))
+    moved = (
+        replace(rest[old], option=replace(rest[old].option, guess=rest[new].option.guess))
+        for new, old in enumerate(order)
+    )
     return [*alerts, *moved]

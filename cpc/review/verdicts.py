@@ -19,11 +19,16 @@ def check_verdicts(verdicts: pl.DataFrame, merchants: pl.DataFrame) -> pl.DataFr
     """The verdicts in date order, under the merchants' ids. A name that only one merchant has will do for its id."""
     ids = set(merchants["merchant"])
     named = dict(merchants.drop_nulls("name").filter(pl.col("name").is_unique()).select("name", "merchant").rows())
-    verdicts = verdicts.with_columns(pl.Series("merchant", [key if key in ids else named.get(key, key) for key in verdicts["merchant"]], pl.String))
+    verdicts = verdicts.with_columns(
+        pl.Series("merchant", [key if key in ids else named.get(key, key) for key in verdicts["merchant"]], pl.String)
+    )
     verdicts = verdicts.sort("date", "confirmed", descending=[False, True], maintain_order=True)
     confirmed: dict[str, dict] = {}
     for row in verdicts.iter_rows(named=True):
-        require(row["merchant"] in ids, f"{row['place']}: merchant '{row['merchant']}' is not in the data. Check its spelling, or delete the row.")
+        require(
+            row["merchant"] in ids,
+            f"{row['place']}: merchant '{row['merchant']}' is not in the data. Check its spelling, or delete the row.",
+        )
         if row["confirmed"]:
             confirmed[row["merchant"]] = row
         elif earlier := confirmed.get(row["merchant"]):
@@ -40,9 +45,19 @@ def still_open(engine: Engine, leads: list[Lead], checked: dict[str, date]) -> l
     again = [lead for lead in leads if lead.merchant in checked]
     if not again:
         return leads
-    rows = [(lead.merchant, *map(day_number, (lead.suspect["window_start"], lead.suspect["window_end"], checked[lead.merchant]))) for lead in again]
+    rows = [
+        (
+            lead.merchant,
+            *map(day_number, (lead.suspect["window_start"], lead.suspect["window_end"], checked[lead.merchant])),
+        )
+        for lead in again
+    ]
     engine.register("checked", pl.DataFrame(rows, ["shop", "first_day", "last_day", "checked_day"], orient="row"))
-    known = f"coalesce(epoch_us(reported_at) // {DAY_MICROSECONDS}, day)" if "reported_at" in engine.columns("transactions") else "day"
+    known = (
+        f"coalesce(epoch_us(reported_at) // {DAY_MICROSECONDS}, day)"
+        if "reported_at" in engine.columns("transactions")
+        else "day"
+    )
     engine.define("known_frauds", f"SELECT card, day, {known} AS known_day FROM transactions WHERE fraud", keep=True)
     counts = engine.query("""
         SELECT shop, count(*) AS exposed, count(CASE WHEN known_day <= checked_day THEN 1 END) AS earlier,
@@ -56,8 +71,14 @@ def still_open(engine: Engine, leads: list[Lead], checked: dict[str, date]) -> l
     known_days = engine.query("SELECT max(known_day) AS known_day FROM known_frauds GROUP BY card")["known_day"]
     cards, news = engine.count("(SELECT DISTINCT card FROM transactions) c"), {}
     for shop, exposed, earlier, later in counts.rows():
-        usual = 1.5 * exposed * (known_days > day_number(checked[shop])).sum() / cards  # a shop's visitors are busier than most
-        if later >= max(_LEAST_NEW_VICTIMS, earlier) and later > usual and later * math.log(later / usual) - later + usual > _NEW_EVIDENCE:
+        usual = (
+            1.5 * exposed * (known_days > day_number(checked[shop])).sum() / cards
+        )  # a shop's visitors are busier than most
+        if (
+            later >= max(_LEAST_NEW_VICTIMS, earlier)
+            and later > usual
+            and later * math.log(later / usual) - later + usual > _NEW_EVIDENCE
+        ):
             news[shop] = {"checked_on": checked[shop], "new_victims": later}
     return [
         replace(lead, suspect=lead.suspect | news[lead.merchant]) if lead.merchant in news else lead

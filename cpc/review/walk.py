@@ -42,7 +42,11 @@ class Walk:
         self.scenario, self.truth, self.desk, self.costs = scenario, world.truth, desk, costs
         self.engine = engine_on(world.transactions)
         self.segments = Segments.found_in(self.engine, "loaded")
-        self.breach_at = {str(shop): breach for breach, shops in self.truth.breaches.select("breach", "merchants").rows() for shop in shops}
+        self.breach_at = {
+            str(shop): breach
+            for breach, shops in self.truth.breaches.select("breach", "merchants").rows()
+            for shop in shops
+        }
         self.scorings: dict[object, list[Lead]] = {}  # shared by policies that have confirmed the same by the same days
 
     def under(self, policy: NamedPolicy) -> Ledger:
@@ -54,7 +58,11 @@ class Walk:
 
         def choose(leads: list[Lead], day: date, confirmed: Confirmed) -> list[Lead]:
             real = {self.breach_at[lead.merchant]: lead for lead in leads if lead.merchant in self.breach_at}
-            gains = {breach: self._gain({breach: (lead.merchant, day)}) for breach, lead in real.items() if breach not in confirmed}
+            gains = {
+                breach: self._gain({breach: (lead.merchant, day)})
+                for breach, lead in real.items()
+                if breach not in confirmed
+            }
             best = sorted(gains, key=lambda breach: -gains[breach])[: self.desk.budget]
             return [real[breach] for breach in best if gains[breach] > self.costs.check]
 
@@ -97,8 +105,14 @@ class Walk:
         return self.truth.breaches.filter(breach=breach)["leak_start"][0]
 
     def _stopped(self, table: pl.DataFrame, confirmed: Confirmed) -> pl.DataFrame:
-        days = pl.DataFrame([(breach, day) for breach, (_, day) in confirmed.items()], {"breach": pl.Int64, "stopped": pl.Date}, orient="row")
-        return table.join(days, on="breach", maintain_order="left").with_columns(later=pl.col("timestamp").dt.date() > pl.col("stopped"))
+        days = pl.DataFrame(
+            [(breach, day) for breach, (_, day) in confirmed.items()],
+            {"breach": pl.Int64, "stopped": pl.Date},
+            orient="row",
+        )
+        return table.join(days, on="breach", maintain_order="left").with_columns(
+            later=pl.col("timestamp").dt.date() > pl.col("stopped")
+        )
 
     def _prevented(self, confirmed: Confirmed) -> pl.DataFrame:
         return self._stopped(self.truth.frauds, confirmed).filter("later")

@@ -222,7 +222,9 @@ class Scenario(Section):
     def with_victims(self, victims: float) -> "Scenario":
         """The same scenario with every breach moved to a merchant that gives about this many victims."""
         placement = {"share": None, "size_rank": None, "victims": victims, "victims_up_to": None}
-        return self.model_copy(update={"breaches": tuple(b if b.false_lead else b.model_copy(update=placement) for b in self.breaches)})
+        return self.model_copy(
+            update={"breaches": tuple(b if b.false_lead else b.model_copy(update=placement) for b in self.breaches)}
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -240,7 +242,9 @@ class Scenario(Section):
                     f"({self.start} to {self.end}); move one of them"
                 )
             if breach.category not in (None, *(category.name for category in self.merchants.categories)):
-                raise ValueError(f"breaches.{number}.category ('{breach.category}') is not in merchants.categories; add it")
+                raise ValueError(
+                    f"breaches.{number}.category ('{breach.category}') is not in merchants.categories; add it"
+                )
             if breach.kind == "chain" and not self.merchants.chains:
                 raise ValueError(f"breaches.{number} is at a chain; set merchants.chains to 1 or more")
             if breach.kind == "terminal" and self.merchants.terminals < 2:

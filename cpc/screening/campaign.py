@@ -79,13 +79,18 @@ class Campaign:
         if self.recalled:
             notice(f"Resumed: {counted(self.recalled, 'trial')} came from saved results.")
         cards = self.background.cards if self.background else None
-        return summarise(self.variants, [method.name for method in self.methods], self.trials, races, cards, self.rules.top_k)
+        return summarise(
+            self.variants, [method.name for method in self.methods], self.trials, races, cards, self.rules.top_k
+        )
 
     def _entered(self, variant: Variant) -> list[Method]:
         return [method for method in self.methods if method.name != TOLD or variant.scenario.breach_count]
 
     def _race(self, variant: Variant, confidence: float) -> dict[str, Any]:
-        require(variant.scenario.breach_count > 0, f"--race compares top-1 rates, and {variant.label} has no breach to find.")
+        require(
+            variant.scenario.breach_count > 0,
+            f"--race compares top-1 rates, and {variant.label} has no breach to find.",
+        )
         runners, limit = self.methods[:-1], self.rules.worlds
         require(bool(runners), "--race needs a method besides the reference.")
         race = Race(len(runners), confidence, stream(self.rules.seed, "race"))
@@ -133,14 +138,30 @@ class Campaign:
                 self._record(variant, world, method, so_far[0])
         rules = self.rules
         seed = derive(rules.seed, "world", world)
-        return Job(variant.scenario, seed, tuple(methods), rules.top_k, rules.as_of, not rules.race_confidence, self.background)
+        return Job(
+            variant.scenario, seed, tuple(methods), rules.top_k, rules.as_of, not rules.race_confidence, self.background
+        )
 
     def _record(self, variant: Variant, world: int, method: Method, trial: Trial) -> None:
         self.trials[variant, method.name][world] = trial
-        self.journal.record(self._key(variant, world, method), trial | {"scenario": variant.label, "method": method.name, "world": world})
+        self.journal.record(
+            self._key(variant, world, method),
+            trial | {"scenario": variant.label, "method": method.name, "world": world},
+        )
 
     def _key(self, variant: Variant, world: int, method: Method) -> str:
         scenario = variant.scenario.model_dump_json(exclude={"name", "description"})
         rules, data = self.rules, self.background and self.background.fingerprint
-        parts = (__version__, scenario, data, rules.seed, world, rules.top_k, rules.as_of, not rules.race_confidence, method.name, method.source)
+        parts = (
+            __version__,
+            scenario,
+            data,
+            rules.seed,
+            world,
+            rules.top_k,
+            rules.as_of,
+            not rules.race_confidence,
+            method.name,
+            method.source,
+        )
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

@@ -31,7 +31,9 @@ class Leaderboard:
     top_k: int
 
 
-def summarise(variants: list[Variant], methods: list[str], trials: Trials, races: list[Row], cards: int | None, top_k: int) -> Leaderboard:
+def summarise(
+    variants: list[Variant], methods: list[str], trials: Trials, races: list[Row], cards: int | None, top_k: int
+) -> Leaderboard:
     results, conclusions = [], []
     for number, variant in enumerate(variants):
         own = {method: trials[variant, method] for method in methods if trials[variant, method]}
@@ -40,7 +42,14 @@ def summarise(variants: list[Variant], methods: list[str], trials: Trials, races
             # With many breaches, ranking one of them first is too easy to tell methods apart.
             measure = "average_precision" if variant.scenario.breach_count > 1 and not races else "top1"
             winner = races[number]["winner"] if races else None
-            rows.sort(key=lambda row: (row["reference"], row["method"] != winner, -row[measure]["mean"], -row["reciprocal_rank"]["mean"]))
+            rows.sort(
+                key=lambda row: (
+                    row["reference"],
+                    row["method"] != winner,
+                    -row[measure]["mean"],
+                    -row["reciprocal_rank"]["mean"],
+                )
+            )
             for row in rows:
                 row["ordered_by"] = measure
                 if row is not rows[0]:
@@ -48,7 +57,9 @@ def summarise(variants: list[Variant], methods: list[str], trials: Trials, races
             conclusions.append(_race_sentence(races[number]) if races else _sentence(variant, rows, measure))
         else:
             raised = [f"{row['method']} {row['false_alerts']['mean']:.0%}" for row in rows if row["false_alerts"]]
-            conclusions.append(f"{variant.label} has no breach. Worlds with a false alert: {', '.join(raised) or 'no method raises alerts'}.")
+            conclusions.append(
+                f"{variant.label} has no breach. Worlds with a false alert: {', '.join(raised) or 'no method raises alerts'}."
+            )
         results += rows
     return Leaderboard(results, _victims_needed(results), races, conclusions, top_k)
 
@@ -56,32 +67,57 @@ def summarise(variants: list[Variant], methods: list[str], trials: Trials, races
 def _row(variant: Variant, method: str, by_world: dict[int, Trial], cards: int | None) -> Row:
     trials = [by_world[world] for world in sorted(by_world)]
     errors = Counter(trial["error"] for trial in trials if "error" in trial)
-    row: Row = {"method": method, "scenario": variant.scenario.name, "sweep": variant.swept or None, "reference": method == TOLD}
+    row: Row = {
+        "method": method,
+        "scenario": variant.scenario.name,
+        "sweep": variant.swept or None,
+        "reference": method == TOLD,
+    }
     row |= {"worlds": len(trials), "cards": cards or variant.scenario.consumers.count}
     for name in (*_RANKING, *_HITS, *_FALSE_ALERTS, *_AMOUNTS):
-        applies = variant.scenario.breach_count and (name in _RANKING or (name in _HITS and any(t.get(name) is not None for t in trials)))
+        applies = variant.scenario.breach_count and (
+            name in _RANKING or (name in _HITS and any(t.get(name) is not None for t in trials))
+        )
         values = (0 if applies and "error" in trial else trial.get(name) for trial in trials)  # a failure is a miss
         row[name] = mean_interval(values, None if name in _AMOUNTS else (0, 1))
-    return row | {"ordered_by": None, "behind_leader": None, "failures": errors.total(), "errors": [cause for cause, _ in errors.most_common(3)]}
+    return row | {
+        "ordered_by": None,
+        "behind_leader": None,
+        "failures": errors.total(),
+        "errors": [cause for cause, _ in errors.most_common(3)],
+    }
 
 
 def _difference(leader: dict[int, Trial], other: dict[int, Trial], measure: str) -> Row | None:
-    gaps = [leader[world].get(measure, 0) - other[world].get(measure, 0) for world in sorted(leader.keys() & other.keys())]
+    gaps = [
+        leader[world].get(measure, 0) - other[world].get(measure, 0) for world in sorted(leader.keys() & other.keys())
+    ]
     if (interval := mean_interval(gaps, (-1, 1))) is None:
         return None
     clear = interval["low"] > 0 or interval["high"] < 0
     needed = worlds_needed(gaps, (-1, 1))
-    return {"measure": measure, **interval, "clear": clear, "worlds_needed": None if clear or not needed else max(needed, len(gaps) + 1)}
+    return {
+        "measure": measure,
+        **interval,
+        "clear": clear,
+        "worlds_needed": None if clear or not needed else max(needed, len(gaps) + 1),
+    }
 
 
 def _sentence(variant: Variant, rows: list[Row], measure: str) -> str:
     leader, value = rows[0], rows[0][measure]["mean"]
-    lead = f"ranks the source first in {value:.0%} of" if measure == "top1" else f"has an average precision of {value:.2f} over"
+    lead = (
+        f"ranks the source first in {value:.0%} of"
+        if measure == "top1"
+        else f"has an average precision of {value:.2f} over"
+    )
     sentence = f"{variant.label}: {leader['method']} {lead} {counted(leader['worlds'], 'world')}"
     rivals = [row for row in rows[1:] if not row["reference"]]
     if close := [row for row in rivals if not row["behind_leader"]["clear"]]:
         names = (
-            f"{row['method']} (that would take about {needed:,} worlds)" if (needed := row["behind_leader"]["worlds_needed"]) else f"{row['method']} (level)"
+            f"{row['method']} (that would take about {needed:,} worlds)"
+            if (needed := row["behind_leader"]["worlds_needed"])
+            else f"{row['method']} (level)"
             for row in close
         )
         return f"{sentence}. It can't be told apart from {', '.join(names)}."
@@ -101,8 +137,13 @@ def _victims_needed(results: list[Row]) -> list[Row]:
     for row in results:
         if "victims" in (row["sweep"] or {}) and row["top1"]:
             others = [f"{key}={value}" for key, value in row["sweep"].items() if key != "victims"]
-            curves[" ".join([row["scenario"], *others]), row["method"]].append((row["sweep"]["victims"], row["top1"]["mean"]))
-    return [{"scenario": scenario, "method": method, **crossing(sorted(curve))} for (scenario, method), curve in curves.items()]
+            curves[" ".join([row["scenario"], *others]), row["method"]].append(
+                (row["sweep"]["victims"], row["top1"]["mean"])
+            )
+    return [
+        {"scenario": scenario, "method": method, **crossing(sorted(curve))}
+        for (scenario, method), curve in curves.items()
+    ]
 
 
 def crossing(curve: list[tuple[float, float]]) -> Row:

@@ -8,7 +8,9 @@ from cpc.tables import Array
 
 def judge(suspects: pl.DataFrame, breaches: pl.DataFrame, merchants: int, top_k: int) -> dict[str, float | None]:
     """`merchants` counts all in the world: those that a method leaves out tie for last place."""
-    guilty = breaches.explode("merchants").select("breach", "leak_start", "leak_end", merchant=pl.col("merchants").cast(pl.String))
+    guilty = breaches.explode("merchants").select(
+        "breach", "leak_start", "leak_end", merchant=pl.col("merchants").cast(pl.String)
+    )
     listed = suspects.join(guilty, on="merchant", how="left", maintain_order="left")
     alerts, has_alerts = listed.filter("alert"), suspects["alert"].count() > 0 or suspects.is_empty()
     measures: dict[str, float | None] = {"innocent_alert": float(alerts["breach"].has_nulls()) if has_alerts else None}
@@ -28,7 +30,9 @@ def judge(suspects: pl.DataFrame, breaches: pl.DataFrame, merchants: int, top_k:
         "reciprocal_rank": float(chances @ (1 / positions)),
         "average_precision": _average_precision(sizes, hits),
         "alerted": alerts["breach"].drop_nulls().n_unique() / len(breaches) if has_alerts else None,
-        "window_overlap": _overlap(best.drop_nulls("breach")) / len(breaches) if suspects["window_start"].count() else None,
+        "window_overlap": _overlap(best.drop_nulls("breach")) / len(breaches)
+        if suspects["window_start"].count()
+        else None,
     }
 
 

@@ -52,13 +52,23 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
     engine.define("transactions", "SELECT * FROM loaded")
     period = mark_exposed(engine, "marked")
     if period.breaches:
-        notice(f"The background has {counted(period.breaches, 'breach', 'breaches')} of its own; the exposed cards are left out.")
+        notice(
+            f"The background has {counted(period.breaches, 'breach', 'breaches')} of its own; the exposed cards are left out."
+        )
     kept = [name for name in _KEPT if name in engine.columns("marked")]
-    frame = engine.local_frame("marked").filter(~pl.col("exposed")).select("card", "merchant", "timestamp", "fraud", *kept)
-    frame = frame.with_columns((pl.col("^(card|merchant|terminal|chain)$").rank("dense") - 1).cast(pl.Int32)).sort("card", "timestamp", pl.exclude("card", "timestamp")).collect()
+    frame = (
+        engine.local_frame("marked").filter(~pl.col("exposed")).select("card", "merchant", "timestamp", "fraud", *kept)
+    )
+    frame = (
+        frame.with_columns((pl.col("^(card|merchant|terminal|chain)$").rank("dense") - 1).cast(pl.Int32))
+        .sort("card", "timestamp", pl.exclude("card", "timestamp"))
+        .collect()
+    )
     frame.write_parquet(path := folder / "background.parquet")
     fingerprint = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Background(path, len(frame), frame["card"].n_unique(), to_date(period.first_day), to_date(period.last_day), fingerprint)
+    return Background(
+        path, len(frame), frame["card"].n_unique(), to_date(period.first_day), to_date(period.last_day), fingerprint
+    )
 
 
 @lru_cache(1)
@@ -67,10 +77,14 @@ def _load(background: Background) -> tuple[pl.DataFrame, Purchases, Merchants]:
     rows = pl.read_parquet(background.path)
     merchant = rows["merchant"].fill_null(pl.Series([rows["merchant"].max()]).item() + 1).to_numpy(writable=True)
     count = rows["merchant"].drop_nulls().n_unique()
-    second = (rows["timestamp"].dt.epoch("us").to_numpy() - day_number(background.start) * DAY_MICROSECONDS) // 1_000_000
+    second = (
+        rows["timestamp"].dt.epoch("us").to_numpy() - day_number(background.start) * DAY_MICROSECONDS
+    ) // 1_000_000
     terminal, terminals, chain = None, np.ones(count + 1, np.int32), np.full(count + 1, NONE, np.int32)
     if "terminal" in rows.columns:
-        terminal = rows.select((pl.col("terminal").rank("dense").over("merchant") - 1).fill_null(0)).to_series().to_numpy()
+        terminal = (
+            rows.select((pl.col("terminal").rank("dense").over("merchant") - 1).fill_null(0)).to_series().to_numpy()
+        )
         np.maximum.at(terminals, merchant, terminal + 1)
     if "chain" in rows.columns:
         np.maximum.at(chain, merchant, rows["chain"].fill_null(NONE).to_numpy())
@@ -85,14 +99,22 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
     """The data keeps its own fraud. The scenario's dates move so that both start on the same day."""
     rows, purchases, merchants = _load(background)
     rng, shift = stream(seed, "planting"), background.start - scenario.start
-    breaches = tuple(_moved(breach, shift, merchants, rng) for breach in scenario.breaches if breached and not breach.false_lead)
+    breaches = tuple(
+        _moved(breach, shift, merchants, rng) for breach in scenario.breaches if breached and not breach.false_lead
+    )
     late = [breach.leak_start for breach in breaches if breach.leak_start >= background.end]
-    require(not late, f"--background ends on {background.end}, before the scenario's leak would start. Set an earlier leak_start.")
+    require(
+        not late,
+        f"--background ends on {background.end}, before the scenario's leak would start. Set an earlier leak_start.",
+    )
     scenario = scenario.model_copy(update={"start": background.start, "end": background.end, "breaches": breaches})
     clock, gang = Clock.of(scenario), Gang.draw(scenario.thieves, merchants, rng)
     ground = Ground(clock, merchants, gang, lambda: purchases, background.cards, np.array([len(merchants) - 1]))
     leaks = place_breaches(scenario, ground, seed)
-    exposed = [exposing_rows(leak, purchases, np.flatnonzero(np.isin(purchases.merchant, leak.merchants)), clock) for leak in leaks]
+    exposed = [
+        exposing_rows(leak, purchases, np.flatnonzero(np.isin(purchases.merchant, leak.merchants)), clock)
+        for leak in leaks
+    ]
     parts = [
         exploit(leak.settings, leak.gang, purchases, at, clock, rng).caused_by("breach", number)
         for number, (leak, at) in enumerate(zip(leaks, exposed, strict=True))
@@ -102,16 +124,24 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
 
     # A thief's own purchase is a copy of an honest one at that merchant, on the victim's card.
     by_merchant = np.argsort(purchases.merchant, kind="stable")
-    first, last = (np.searchsorted(purchases.merchant[by_merchant], frauds.merchant, side) for side in ("left", "right"))
+    first, last = (
+        np.searchsorted(purchases.merchant[by_merchant], frauds.merchant, side) for side in ("left", "right")
+    )
     own = frauds.row != NONE
     planted = rows[np.where(own, frauds.row, by_merchant[rng.integers(first, last)])].with_columns(
-        card=pl.Series(frauds.consumer, dtype=pl.Int32), timestamp=timestamps(frauds.second, clock.start), fraud=reported
+        card=pl.Series(frauds.consumer, dtype=pl.Int32),
+        timestamp=timestamps(frauds.second, clock.start),
+        fraud=reported,
     )
     if "amount" in rows.columns:
         amounts = planted["amount"].to_numpy() * np.where(own, 1, scenario.thieves.amount_factor)
-        planted = planted.with_columns(amount=np.where(frauds.is_test, rng.uniform(*TEST_AMOUNTS, len(frauds)), amounts).round(2))
+        planted = planted.with_columns(
+            amount=np.where(frauds.is_test, rng.uniform(*TEST_AMOUNTS, len(frauds)), amounts).round(2)
+        )
     if "reported_at" in rows.columns:
-        planted = planted.with_columns(reported_at=pl.when("fraud").then(timestamps(np.minimum(outcome.reported, clock.end), clock.start)))
+        planted = planted.with_columns(
+            reported_at=pl.when("fraud").then(timestamps(np.minimum(outcome.reported, clock.end), clock.start))
+        )
     untouched = np.ones(len(rows), bool)
     untouched[frauds.row[own]] = False
     places = [
@@ -122,7 +152,9 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
     at = np.concatenate([np.empty(0, int), *exposed])
     truth = Truth.of(
         pl.DataFrame(places, BREACHES, orient="row"),
-        rows[at].select("card", "timestamp", breach=np.repeat(np.arange(len(exposed)), [len(part) for part in exposed])),
+        rows[at].select(
+            "card", "timestamp", breach=np.repeat(np.arange(len(exposed)), [len(part) for part in exposed])
+        ),
         planted.rename({"fraud": "reported"}).hstack(cause_columns(frauds)),
         pl.DataFrame(),
     )

@@ -30,7 +30,9 @@ class Portrait:
 def portray(scenario: Scenario, transactions: pl.LazyFrame, truth: Truth) -> Portrait:
     daily, merchants, cards = pl.collect_all(
         [
-            transactions.group_by(date=pl.col("timestamp").dt.date()).agg(transactions=pl.len(), frauds=pl.col("fraud").sum()).sort("date"),
+            transactions.group_by(date=pl.col("timestamp").dt.date())
+            .agg(transactions=pl.len(), frauds=pl.col("fraud").sum())
+            .sort("date"),
             transactions.drop_nulls("merchant").group_by("merchant").len().sort("len", descending=True),
             transactions.group_by("card").len(),
         ],
@@ -57,13 +59,19 @@ def _growth(transactions: pl.LazyFrame, truth: Truth) -> pl.DataFrame:
         start, days = breach["exploit_start"], (breach["exploit_end"] - breach["exploit_start"]).days
         guilty = truth.breaches["merchants"].explode().cast(pl.String).to_list()
         # Only a card's distinct merchants before the exploit matter, and its frauds.
-        shop, fraud_at = pl.when(pl.col("timestamp").dt.date() < start).then("merchant"), pl.when("fraud").then("timestamp")
+        shop, fraud_at = (
+            pl.when(pl.col("timestamp").dt.date() < start).then("merchant"),
+            pl.when("fraud").then("timestamp"),
+        )
         small = transactions.with_columns(shop=shop, fraud_at=fraud_at).unique(["card", "shop", "fraud_at"])
         with closing(engine_on(small.collect(), None)) as engine:
             for day in np.unique(np.linspace(0, days, _STEPS).round()):
                 end = start + timedelta(day)
                 scores = find_method("llr").run(engine, Settings(start, end)).suspects
                 own = pl.col("merchant").is_in([str(shop) for shop in breach["merchants"]])
-                for who, which in (("breached merchant", own), ("best innocent merchant", ~pl.col("merchant").is_in(guilty))):
+                for who, which in (
+                    ("breached merchant", own),
+                    ("best innocent merchant", ~pl.col("merchant").is_in(guilty)),
+                ):
                     rows.append((end, who, scores.filter(which)["score"].max()))
     return pl.DataFrame(rows, {"date": pl.Date, "who": pl.String, "score": pl.Float64}, orient="row")

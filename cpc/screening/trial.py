@@ -56,7 +56,11 @@ class Stage:
             ids[name] = pl.Series(name, stream(seed, "relabel", name).permutation(count), pl.Int32)
         engine = engine_on(rows.with_columns(labels.gather(rows[name]) for name, labels in ids.items()))
         relabelled = [ids["merchant"].gather(shops) for shops in truth.breaches["merchants"]]
-        known = pl.col("reported_at") if "reported_at" in truth.frauds.columns else pl.col("timestamp") + timedelta(REPORTING_LAG)
+        known = (
+            pl.col("reported_at")
+            if "reported_at" in truth.frauds.columns
+            else pl.col("timestamp") + timedelta(REPORTING_LAG)
+        )
         victims = truth.frauds.filter("reported", cause="breach").group_by("card").agg(day=known.min().dt.date())
         breaches = truth.breaches.with_columns(pl.Series("merchants", relabelled, pl.List(pl.Int32)))
         return cls(engine, breaches, victims["day"], rows["merchant"].drop_nulls().n_unique())

@@ -27,22 +27,31 @@ class Variant:
 
 
 def variants_of(
-    sources: Sequence[ScenarioSource], overrides: Mapping[str, Any], victims: float | None, sweep: Mapping[str, Sequence[Any]]
+    sources: Sequence[ScenarioSource],
+    overrides: Mapping[str, Any],
+    victims: float | None,
+    sweep: Mapping[str, Sequence[Any]],
 ) -> list[Variant]:
-    sources = list(dict.fromkeys(name for source in sources for name in (trap_names() if source == SUITE else [source])))
+    sources = list(
+        dict.fromkeys(name for source in sources for name in (trap_names() if source == SUITE else [source]))
+    )
     count = len(sources) * math.prod(map(len, sweep.values()))
     require(1 <= count <= MAX_VARIANTS, f"That makes {count:,} scenarios; give 1 to {MAX_VARIANTS:,}.")
     variants, names = [], list[str]()
     for source in sources:
         name = load_scenario(source, overrides).name
-        names.append(str(source) if name in names and not isinstance(source, Scenario) else name + "'" * names.count(name))
+        names.append(
+            str(source) if name in names and not isinstance(source, Scenario) else name + "'" * names.count(name)
+        )
         for values in itertools.product(*sweep.values()):
             swept = dict(zip(sweep, values, strict=True))
             changes = {**overrides, **swept, "name": names[-1]}
             sized = changes.pop("victims", victims)
             scenario = load_scenario(source, changes)
             if sized is not None:
-                require(isinstance(sized, int | float) and 0 < sized < 1e9, f"victims is {sized}; give a number above 0.")
+                require(
+                    isinstance(sized, int | float) and 0 < sized < 1e9, f"victims is {sized}; give a number above 0."
+                )
                 scenario = scenario.with_victims(sized)
             check_fits_memory(scenario)
             variants.append(Variant(scenario, swept))

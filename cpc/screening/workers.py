@@ -77,7 +77,9 @@ class Worker:
                 if kind == "refused":
                     raise CpcError(content)
                 if kind == "ended" and began is None:
-                    raise CpcError(f"A worker stopped before {method.name} began (exit code {process.wait()}). If memory ran out, lower --threads.")
+                    raise CpcError(
+                        f"A worker stopped before {method.name} began (exit code {process.wait()}). If memory ran out, lower --threads."
+                    )
                 began, cause = time.monotonic(), f"crashed (exit code {process.wait()})" if kind == "ended" else None
             else:
                 self._stop()

@@ -98,7 +98,11 @@ def plan_world(scenario: Scenario, seed: int, breached: bool = True) -> Plan:
     )
     ground = Ground(population.clock, merchants, gang, cache(population.pilot), scenario.consumers.count, reserved)
     needed = breached or any(breach.false_lead for breach in scenario.breaches)
-    leaks = [leak for leak in (place_breaches(scenario, ground, seed) if needed else []) if breached or leak.settings.false_lead]
+    leaks = [
+        leak
+        for leak in (place_breaches(scenario, ground, seed) if needed else [])
+        if breached or leak.settings.false_lead
+    ]
     watched = np.zeros(len(merchants), bool)
     watched[np.concatenate([backdrop.niches, backdrop.rogues, *(leak.merchants for leak in leaks)])] = True
     return Plan(population, backdrop, gang, leaks, _labels(scenario, merchants, leaks, stream(seed, "ids")), watched)

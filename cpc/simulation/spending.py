@@ -71,7 +71,13 @@ def draw_purchases(
         offsets,
         second,
         rng.random(rows),
-        (consumers.home, consumers.online, rng.random((count, wanted.favourites)), float(wanted.loyalty), float(wanted.favouritism)),
+        (
+            consumers.home,
+            consumers.online,
+            rng.random((count, wanted.favourites)),
+            float(wanted.loyalty),
+            float(wanted.favouritism),
+        ),
         (stays, rng.random(count), 1 / stay_seconds),
         (pools.starts, pools.keep, pools.choices),
     )

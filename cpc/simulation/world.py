@@ -77,7 +77,9 @@ def scan_world(folder: Path, file_format: str) -> pl.LazyFrame:
     paths = sorted((folder / "transactions").glob(f"part-*.{file_format}"))
     if file_format == "parquet":
         return pl.scan_parquet(paths, glob=False)
-    text = pl.scan_csv(paths, glob=False) if file_format == "csv" else pl.scan_ndjson(paths, infer_schema_length=100_000)
+    text = (
+        pl.scan_csv(paths, glob=False) if file_format == "csv" else pl.scan_ndjson(paths, infer_schema_length=100_000)
+    )
     return text.with_columns(pl.col("^(timestamp|reported_at)$").cast(pl.String).str.to_datetime("%Y-%m-%d %H:%M:%S"))
 
 

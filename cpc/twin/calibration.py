@@ -23,7 +23,14 @@ _PACES = (1, 1, 1, 1, 1, 0.8, 0.7, 0.5, 0.4, 0.3, 0.25)  # slowing down averages
 _HABIT_ROUNDS, _PILOT_ROWS = 8, 300_000
 _FEW = 3  # made-up cards need no protection, so a figure may rest on this few
 # These knobs all move all four figures, so they are solved together. Each: scale, range and trial step.
-_HABITS = {"regions": (np.log, 1, 2_000, 0.4), "favourites": (np.log, 1, 200, 0.5), "loyalty": (None, 0, 0.98, 0.1), "online": (None, 0, 0.9, 0.08), "favouritism": (None, 0, 1, 0.25), "online_bias": (None, 0, 3, 0.4)}
+_HABITS = {
+    "regions": (np.log, 1, 2_000, 0.4),
+    "favourites": (np.log, 1, 200, 0.5),
+    "loyalty": (None, 0, 0.98, 0.1),
+    "online": (None, 0, 0.9, 0.08),
+    "favouritism": (None, 0, 1, 0.25),
+    "online_bias": (None, 0, 3, 0.4),
+}
 _HABIT_FIGURES = ("repeat_share", "favourite_share", "overlap_of_any_two_cards", "overlap_of_fellow_customers")
 
 
@@ -117,7 +124,12 @@ def _compared(wanted: Figures, achieved: Figures) -> pl.DataFrame:
 
 
 def _curve_table(sources: dict[str, Curves]) -> pl.DataFrame:
-    rows = [(name, *map(float, point), data) for data, curves in sources.items() for name, curve in curves.items() for point in curve]
+    rows = [
+        (name, *map(float, point), data)
+        for data, curves in sources.items()
+        for name, curve in curves.items()
+        for point in curve
+    ]
     return pl.DataFrame(rows, ["curve", "x", "value", "data"], orient="row")
 
 
@@ -130,5 +142,11 @@ def _signature_table(profile: Profile, rows: pl.DataFrame) -> pl.DataFrame:
         for quantile, target in quantiles.items()
         if method in got
     ]
-    schema = {"method": pl.String, "merchants": pl.String, "quantile": pl.String, "target": pl.Float64, "achieved": pl.Float64}
+    schema = {
+        "method": pl.String,
+        "merchants": pl.String,
+        "quantile": pl.String,
+        "target": pl.Float64,
+        "achieved": pl.Float64,
+    }
     return pl.DataFrame(compared, schema, orient="row").with_columns(pl.col("achieved").round_sig_figs(3))

@@ -41,12 +41,17 @@ class Profile(BaseModel):
             raise CpcError(f"{path} is damaged, or is not JSON ({error}). {again}") from None
         require(isinstance(document, dict) and document.get("kind") == KIND, f"{path} is not a cpc profile. {again}")
         version = document.get("format_version")
-        require(version == FORMAT_VERSION, f"{path} has format_version {version}, and this cpc reads {FORMAT_VERSION}. Upgrade cpc.")
+        require(
+            version == FORMAT_VERSION,
+            f"{path} has format_version {version}, and this cpc reads {FORMAT_VERSION}. Upgrade cpc.",
+        )
         try:
             profile = cls.model_validate(document)
         except ValidationError as error:
             problem = error.errors()[0]
-            raise CpcError(f"{path} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}. {again}") from None
+            raise CpcError(
+                f"{path} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}. {again}"
+            ) from None
         require(
             profile.to_document()["checksum"] == document.get("checksum"),
             f"{path} was edited: its figures don't match its checksum. {again} To change a figure, edit the twin.",

@@ -16,21 +16,33 @@ def fraud_figures(rows: pl.DataFrame, cards: pl.DataFrame, least: int) -> Figure
         return {}
     honest = rows.filter(~pl.col("fraud"), pl.col("card").is_in(victims.implode()))
     per_thousand = 1_000 / len(cards)
-    figures = {"frauds_per_1000_transactions": 1_000 * len(frauds) / len(rows), "victims_per_1000_cards": len(victims) * per_thousand}
+    figures = {
+        "frauds_per_1000_transactions": 1_000 * len(frauds) / len(rows),
+        "victims_per_1000_cards": len(victims) * per_thousand,
+    }
 
     # A card closed after its fraud has few purchases, so activity is counted per day open.
-    busy = cards.select(victim=pl.col("card").is_in(victims.implode()), is_busy=(rate := pl.col("transactions") / (pl.col("days_open") + 7)) > rate.median())
+    busy = cards.select(
+        victim=pl.col("card").is_in(victims.implode()),
+        is_busy=(rate := pl.col("transactions") / (pl.col("days_open") + 7)) > rate.median(),
+    )
     if min(counts := [len(busy.filter("victim", is_busy=side)) for side in (True, False)]) >= least:
         figures["share_of_victims_with_busy_cards"] = counts[0] / len(victims)
 
     rogues = _rogues(rows, frauds, honest)
     at_rogues = frauds.join(rogues, on="merchant", how="semi")
     if at_rogues["card"].n_unique() >= least and len(rogues) >= 3:
-        figures |= {"rogue_merchants": len(rogues), "rogue_days": rogues["days"].median(), "rogue_fraud_rate": rogues["rate"].median()}
+        figures |= {
+            "rogue_merchants": len(rogues),
+            "rogue_days": rogues["days"].median(),
+            "rogue_fraud_rate": rogues["rate"].median(),
+        }
         figures["rogue_frauds_per_1000_cards"] = len(at_rogues) * per_thousand
         frauds = frauds.join(rogues, on="merchant", how="anti", maintain_order="left")
 
-    episode = ((pl.col("card") != pl.col("card").shift()) | (pl.col("day").diff() > _BURST_DAYS)).fill_null(True).cum_sum()
+    episode = (
+        ((pl.col("card") != pl.col("card").shift()) | (pl.col("day").diff() > _BURST_DAYS)).fill_null(True).cum_sum()
+    )
     episodes = frauds.group_by(episode=episode).agg(pl.col("card", "day").first(), frauds=pl.len())
     lone, bursts = episodes.filter(frauds=1), episodes.filter(pl.col("frauds") > 1)
     if lone["card"].n_unique() >= least:
@@ -40,12 +52,18 @@ def fraud_figures(rows: pl.DataFrame, cards: pl.DataFrame, least: int) -> Figure
     figures |= _testing(rows, honest, episodes, least)
 
     last_day = rows["day"].max()
-    watched = frauds.group_by("card").agg(pl.col("day").min()).filter(pl.col("day") + _CLOSED_AFTER_DAYS + 10 < last_day)
+    watched = (
+        frauds.group_by("card").agg(pl.col("day").min()).filter(pl.col("day") + _CLOSED_AFTER_DAYS + 10 < last_day)
+    )
     if len(watched) >= least:
-        later = honest.join(watched, on="card", suffix="_of_fraud").filter(pl.col("day") > pl.col("day_of_fraud") + _CLOSED_AFTER_DAYS)
+        later = honest.join(watched, on="card", suffix="_of_fraud").filter(
+            pl.col("day") > pl.col("day_of_fraud") + _CLOSED_AFTER_DAYS
+        )
         figures["victims_still_shopping_share"] = round(later["card"].n_unique() / len(watched), 1)
     if "reported_at" in rows.columns and (dated := frauds.drop_nulls("reported_at"))["card"].n_unique() >= least:
-        figures["median_days_to_report"] = dated.select((pl.col("reported_at") - pl.col("timestamp")).dt.total_seconds().median() / 86_400).item()
+        figures["median_days_to_report"] = dated.select(
+            (pl.col("reported_at") - pl.col("timestamp")).dt.total_seconds().median() / 86_400
+        ).item()
     if "amount" in rows.columns and (priced := frauds.filter(pl.col("amount") > 0))["card"].n_unique() >= least:
         figures["median_fraud_amount"] = priced["amount"].median()
     return figures
@@ -60,7 +78,9 @@ def _rogues(rows: pl.DataFrame, frauds: pl.DataFrame, honest: pl.DataFrame) -> p
         .agg(first=pl.col("day").min(), last=pl.col("day").max(), frauds=pl.len(), cards=pl.col("card").n_unique(), own=pl.col("own").fill_null(False).mean())
         .filter(pl.col("cards") >= 4, pl.col("own") >= 0.2)
     )  # fmt: skip
-    traffic = rows.join(spans, on="merchant").filter(pl.col("day").is_between("first", "last")).group_by("merchant").len()
+    traffic = (
+        rows.join(spans, on="merchant").filter(pl.col("day").is_between("first", "last")).group_by("merchant").len()
+    )
     return (
         spans.join(traffic, on="merchant")
         .select("merchant", days=pl.col("last") - pl.col("first") + 1, rate=pl.col("frauds") / pl.col("len"))

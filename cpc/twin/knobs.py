@@ -44,11 +44,21 @@ class Knobs:
         values = {knob: wanted.get(figure, 0) for knob, (figure, _, _) in _PROPORTIONAL.items()}
         values |= {"daily_rate": wanted["transactions_per_card"] / wanted["days"], "amount_factor": 2, "rogue_size": 1}
         values |= {"purchases": wanted.get("frauds_per_burst", 2.5), "activity_power": 0.7, "turnover": 0}
-        values |= {"lone": wanted.get("lone_frauds_per_1000_cards", 0), "bursts": wanted.get("bursts_per_1000_cards", 0)}
+        values |= {
+            "lone": wanted.get("lone_frauds_per_1000_cards", 0),
+            "bursts": wanted.get("bursts_per_1000_cards", 0),
+        }
         if not values["lone"] + values["bursts"]:  # too few victims to tell their kinds apart, or to tell anything
             values["lone"] = wanted.get("victims_per_1000_cards", 5)
         towns = wanted["overlap_of_fellow_customers"] / max(wanted["overlap_of_any_two_cards"], 1e-4)
-        values |= {"regions": max(towns, 1) ** 1.2, "online": 0.02, "favourites": 8, "loyalty": 0.2, "favouritism": 0.5, "online_bias": 0.5}
+        values |= {
+            "regions": max(towns, 1) ** 1.2,
+            "online": 0.02,
+            "favourites": 8,
+            "loyalty": 0.2,
+            "favouritism": 0.5,
+            "online_bias": 0.5,
+        }
         sizes = [size for _, size in profile.curves["merchant size"]]
         return cls(profile, values, np.array(profile.curves["card activity"])[:, 1], np.array([2 * sizes[0], *sizes]))
 
@@ -60,7 +70,11 @@ class Knobs:
         wanted, values = self.profile.figures, dict(self.values)
 
         def ratio(figure: str) -> float:
-            return float(np.clip(wanted[figure] / max(got.get(figure, 0), 1e-9), 0.5, 2)) ** pace if figure in wanted else 1
+            return (
+                float(np.clip(wanted[figure] / max(got.get(figure, 0), 1e-9), 0.5, 2)) ** pace
+                if figure in wanted
+                else 1
+            )
 
         def gap(figure: str) -> float:
             return pace * (wanted[figure] - got.get(figure, 0)) if figure in wanted and figure in got else 0
@@ -71,12 +85,16 @@ class Knobs:
                 values[knob] = float(np.clip(values[knob] * ratio(figure) / others, least, most))
         for knob, figure in (("lone", "lone_frauds_per_1000_cards"), ("bursts", "bursts_per_1000_cards")):
             values[knob] = max(values[knob] + gap(figure), 0)
-        values["activity_power"] = float(np.clip(values["activity_power"] + 3 * gap("share_of_victims_with_busy_cards"), 0, 3))
+        values["activity_power"] = float(
+            np.clip(values["activity_power"] + 3 * gap("share_of_victims_with_busy_cards"), 0, 3)
+        )
         values["turnover"] = float(np.clip(values["turnover"] - gap("share_of_days_open"), 0, 1))
 
         target, seen = (np.array(source["card activity"])[:, 1] for source in (self.profile.curves, curves))
         activity = np.sort(self.activity * (target / seen * seen.mean() / target.mean()) ** (pace / 2))
-        (ranks, target), (seen_ranks, seen) = (np.log(source["merchant size"]).T for source in (self.profile.curves, curves))
+        (ranks, target), (seen_ranks, seen) = (
+            np.log(source["merchant size"]).T for source in (self.profile.curves, curves)
+        )
         change = np.exp(pace * np.clip(target - np.interp(ranks, seen_ranks, seen), -0.5, 0.5))
         sizes = self.sizes * np.array([ratio("top_10_merchants_share") ** 2, *change])
         return Knobs(self.profile, values, activity, np.maximum.accumulate(sizes[::-1])[::-1])
@@ -106,22 +124,35 @@ class Knobs:
             "issuer": {"report_delay_days": knob["report_delay_days"], "missing_merchant": max(1 - wanted["share_with_a_merchant"], 0)},
         }  # fmt: skip
         settings = rounded(settings)
-        settings["consumers"] = {name: value for name, value in settings["consumers"].items() if np.any(value) or "rhythm" not in name}
-        settings["consumers"] |= {"count": max(round(consumers or knob["consumers"]), 1), "favourites": round(knob["favourites"])}
+        settings["consumers"] = {
+            name: value for name, value in settings["consumers"].items() if np.any(value) or "rhythm" not in name
+        }
+        settings["consumers"] |= {
+            "count": max(round(consumers or knob["consumers"]), 1),
+            "favourites": round(knob["favourites"]),
+        }
         settings["merchants"] |= {
             "count": count,
             "regions": int(np.clip(round(knob["regions"]), 1, max(count // 8, 1))),
-            "size_curve": [(round((rank - 0.5) / count, 7), rounded(size)) for rank, size in zip(dense, sizes, strict=True)],
+            "size_curve": [
+                (round((rank - 0.5) / count, 7), rounded(size)) for rank, size in zip(dense, sizes, strict=True)
+            ],
         }
         settings["thieves"]["test_merchants"] = round(wanted.get("testing_merchants", 3))
         settings["issuer"]["reissue"] = wanted.get("victims_still_shopping_share", 1) < 0.5
         if "median_amount" in wanted:
             spread = min(math.log(wanted["amount_upper_over_lower_quartile"]) / _QUARTILES_APART, 5)
-            settings["merchants"]["categories"] = [{"name": "all", **rounded({"median_amount": knob["median_amount"], "amount_spread": spread})}]
+            settings["merchants"]["categories"] = [
+                {"name": "all", **rounded({"median_amount": knob["median_amount"], "amount_spread": spread})}
+            ]
         if "rogue_merchants" in wanted:
             rogues = min(round(knob["rogues"]), count // 2)
             frauds_each = wanted["rogue_frauds_per_1000_cards"] / 1_000 / wanted["rogue_merchants"]
-            share = knob["rogue_size"] * frauds_each / (knob["daily_rate"] * wanted["rogue_days"] * wanted["rogue_fraud_rate"])
+            share = (
+                knob["rogue_size"]
+                * frauds_each
+                / (knob["daily_rate"] * wanted["rogue_days"] * wanted["rogue_fraud_rate"])
+            )
             rogue = rounded({"share": min(share, 0.5 / rogues), "rate": knob["rogue_rate"]})
             settings["background"]["rogues"] = [{"count": rogues, "days": round(knob["rogue_days"]), **rogue}]
         return Scenario(start=_START, end=_START + timedelta(wanted["days"] - 1), **settings)

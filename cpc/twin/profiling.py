@@ -38,7 +38,13 @@ def make_profile(engine: Engine) -> Profile:
     figures, curves, cards = measure(rows)
     advance("Profiling", 2, 3)
     signature = failure_signature(rows.filter(~pl.col("exposed"))) if "victims_per_1000_cards" in figures else {}
-    content = {"portfolio_cards": len(cards) / share, "figures": figures, "curves": curves, "segments": _segments(cards), "signature": signature}
+    content = {
+        "portfolio_cards": len(cards) / share,
+        "figures": figures,
+        "curves": curves,
+        "segments": _segments(cards),
+        "signature": signature,
+    }
     return Profile(breaches_set_aside=period.breaches, **rounded(content))
 
 
@@ -55,17 +61,34 @@ def _sample(engine: Engine) -> tuple[pl.DataFrame, float]:
     """Cards are drawn, and ids replaced, by their purchase times. Extreme cards are left out, so none can show."""
     share = min(SAMPLE_ROWS / max(engine.count("loaded"), 1), 1)
     mark = f"abs(bit_xor(moment) + count(*)) % {_PRIME}"
-    cards = engine.query(f"SELECT card, count(*) AS n, {mark} AS mark FROM loaded GROUP BY card HAVING {mark} < {share * _PRIME:.0f}")
+    cards = engine.query(
+        f"SELECT card, count(*) AS n, {mark} AS mark FROM loaded GROUP BY card HAVING {mark} < {share * _PRIME:.0f}"
+    )
     usual = cards["n"].top_k(LEAST_CARDS).min() or 0
-    engine.register("profiled", cards.filter(pl.col("n") <= _EXTREME * usual).sort("mark", "n", "card").select("card", number=pl.int_range(pl.len(), dtype=pl.Int32)))  # type: ignore[operator]
+    engine.register(
+        "profiled",
+        cards.filter(pl.col("n") <= _EXTREME * usual)
+        .sort("mark", "n", "card")
+        .select("card", number=pl.int_range(pl.len(), dtype=pl.Int32)),
+    )  # type: ignore[operator]
     columns = engine.columns("loaded")
     optional = "".join(f", t.{name}" for name in ("amount", "reported_at", "currency") if name in columns)
-    rows = engine.query(f'SELECT p.number AS card, t.merchant, t."timestamp", t.fraud{optional} FROM loaded t JOIN profiled p ON t.card = p.card')
+    rows = engine.query(
+        f'SELECT p.number AS card, t.merchant, t."timestamp", t.fraud{optional} FROM loaded t JOIN profiled p ON t.card = p.card'
+    )
     if "currency" in columns:  # only the commonest currency's amounts count
         usual_currency = pl.col("currency").fill_null("")
-        rows = rows.with_columns(pl.when(usual_currency == usual_currency.mode().min()).then("amount").alias("amount")).drop("currency")
-    merchants = rows.drop_nulls("merchant").group_by("merchant").agg(n=pl.len(), first=pl.col("timestamp").min(), by=pl.col("card").min())
-    numbers = merchants.sort("n", "first", "by", "merchant").select("merchant", number=pl.int_range(pl.len(), dtype=pl.Int32))
+        rows = rows.with_columns(
+            pl.when(usual_currency == usual_currency.mode().min()).then("amount").alias("amount")
+        ).drop("currency")
+    merchants = (
+        rows.drop_nulls("merchant")
+        .group_by("merchant")
+        .agg(n=pl.len(), first=pl.col("timestamp").min(), by=pl.col("card").min())
+    )
+    numbers = merchants.sort("n", "first", "by", "merchant").select(
+        "merchant", number=pl.int_range(pl.len(), dtype=pl.Int32)
+    )
     return rows.join(numbers, on="merchant", how="left").with_columns(merchant="number").drop("number"), share
 
 
@@ -91,5 +114,9 @@ def _segments(cards: pl.DataFrame) -> list[Figures]:
         sketch.add(batch)
     centres = sketch.clusters()
     segments = habits.with_columns(segment=np.concatenate([nearest(batch, centres)[0] for batch in batches]))
-    summary = segments.group_by("segment").agg(pl.len().alias("cards"), pl.all().median()).sort("cards", "segment", descending=True)
+    summary = (
+        segments.group_by("segment")
+        .agg(pl.len().alias("cards"), pl.all().median())
+        .sort("cards", "segment", descending=True)
+    )
     return summary.filter(pl.col("cards") >= 2 * LEAST_CARDS).drop("segment").to_dicts()

@@ -24,9 +24,16 @@ def failure_signature(rows: pl.DataFrame) -> dict[str, dict[str, Figures]]:
         sizes = engine.query("SELECT merchant, cards FROM cooccurrence")
         for method, score in SCORES.items():
             scores = engine.query(score.sql).join(sizes, on="merchant")
-            bands = {name: scores.filter(pl.col("cards").is_between(*band))["score"].to_numpy() for name, band in _SIZES.items()}
+            bands = {
+                name: scores.filter(pl.col("cards").is_between(*band))["score"].to_numpy()
+                for name, band in _SIZES.items()
+            }
             signature[method] = {
-                band: {name: np.quantile(values, q) for name, q in _QUANTILES.items() if round(len(values) * (1 - q), 6) >= _MERCHANTS_ABOVE}
+                band: {
+                    name: np.quantile(values, q)
+                    for name, q in _QUANTILES.items()
+                    if round(len(values) * (1 - q), 6) >= _MERCHANTS_ABOVE
+                }
                 for band, values in bands.items()
                 if len(values) >= 2 * _MERCHANTS_ABOVE
             }

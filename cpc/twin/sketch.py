@@ -36,7 +36,9 @@ class Sketch:
         centroids, mass = np.zeros((room + 1, points.shape[1])), np.zeros(room + 1)
         count = len(self.weights)
         centroids[:count], mass[:count] = self.centroids, self.weights
-        count, taken = _absorb(centroids, mass, count, np.ascontiguousarray(points), weights, self.threshold * self.rng.random(len(points)))
+        count, taken = _absorb(
+            centroids, mass, count, np.ascontiguousarray(points), weights, self.threshold * self.rng.random(len(points))
+        )
         self.centroids, self.weights = centroids[:count], mass[:count]
         return taken
 
@@ -62,7 +64,9 @@ def nearest(points: Array, centres: Array) -> tuple[Array, Array]:
 
 
 @njit(cache=True, nogil=True)
-def _absorb(centroids: Array, mass: Array, count: int, points: Array, weights: Array, thresholds: Array) -> tuple[int, int]:
+def _absorb(
+    centroids: Array, mass: Array, count: int, points: Array, weights: Array, thresholds: Array
+) -> tuple[int, int]:
     """Take points until the centroids are full. Return how many centroids there are, and how many points were taken."""
     for point in range(len(points)):
         closest, least = 0, np.inf
@@ -76,7 +80,9 @@ def _absorb(centroids: Array, mass: Array, count: int, points: Array, weights: A
             closest, count = count, count + 1
         mass[closest] += weights[point]
         for axis in range(points.shape[1]):
-            centroids[closest, axis] += (points[point, axis] - centroids[closest, axis]) * weights[point] / mass[closest]
+            centroids[closest, axis] += (
+                (points[point, axis] - centroids[closest, axis]) * weights[point] / mass[closest]
+            )
         if count == len(mass):
             return count, point + 1
     return count, len(points)

@@ -15,7 +15,9 @@ _PAIRS = 6_000
 def card_habits(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Per card, and per card and merchant. Cards and merchants are numbered."""
     visits = rows.drop_nulls("merchant").group_by("card", "merchant").len().sort("card", "merchant")
-    shops = visits.group_by("card").agg(repeat_share=1 - pl.len() / pl.col("len").sum(), favourite_share=pl.col("len").max() / pl.col("len").sum())
+    shops = visits.group_by("card").agg(
+        repeat_share=1 - pl.len() / pl.col("len").sum(), favourite_share=pl.col("len").max() / pl.col("len").sum()
+    )
     amount = {"median_amount": pl.col("amount").abs().median()} if "amount" in rows.columns else {}
     cards = rows.group_by("card").agg(
         transactions=pl.len(),
@@ -30,7 +32,9 @@ def card_habits(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
 def spending_figures(rows: pl.DataFrame, cards: pl.DataFrame, visits: pl.DataFrame) -> tuple[Figures, Curves]:
     days = rows.select(pl.col("day").max() - pl.col("day").min() + 1).item()
     edge = LEAST_CARDS / len(cards)
-    activity = np.quantile(cards["transactions"].to_numpy(), np.clip(ACTIVITY_QUANTILES, max(edge, 0.005), 1 - max(edge, 0.005)))
+    activity = np.quantile(
+        cards["transactions"].to_numpy(), np.clip(ACTIVITY_QUANTILES, max(edge, 0.005), 1 - max(edge, 0.005))
+    )
     sizes = np.sort(visits.group_by("merchant").agg(pl.col("len").sum())["len"].to_numpy())[::-1].astype(float)
     ranks = [rank * 10**power for power in range(1, 8) for rank in (1, 2, 4) if rank * 10**power < 0.75 * len(sizes)]
     ranks += [round(0.9 * len(sizes))] * (0.9 * len(sizes) > HIDDEN_MERCHANTS)
@@ -63,12 +67,18 @@ def spending_figures(rows: pl.DataFrame, cards: pl.DataFrame, visits: pl.DataFra
 def habit_figures(cards: pl.DataFrame, visits: pl.DataFrame) -> Figures:
     """Where cards shop. These hardly depend on how many cards there are."""
     means = cards.select(pl.col("repeat_share", "favourite_share").mean()).row(0, named=True)
-    return means | dict(zip(("overlap_of_any_two_cards", "overlap_of_fellow_customers"), _overlaps(visits), strict=True))
+    return means | dict(
+        zip(("overlap_of_any_two_cards", "overlap_of_fellow_customers"), _overlaps(visits), strict=True)
+    )
 
 
 def _rhythm(rows: pl.DataFrame, when: pl.Expr, slots: range, per_day: bool) -> list[tuple[float, float]]:
-    counts = rows.group_by(slot=when).agg(cards=pl.col("card").n_unique(), rows=pl.len() / (pl.col("day").n_unique() if per_day else 1))
-    shown = dict(counts.filter(pl.col("cards") >= LEAST_CARDS).select("slot", pl.col("rows") / pl.col("rows").sum()).rows())
+    counts = rows.group_by(slot=when).agg(
+        cards=pl.col("card").n_unique(), rows=pl.len() / (pl.col("day").n_unique() if per_day else 1)
+    )
+    shown = dict(
+        counts.filter(pl.col("cards") >= LEAST_CARDS).select("slot", pl.col("rows") / pl.col("rows").sum()).rows()
+    )
     return [(slot, shown.get(slot, 0)) for slot in slots]
 
 

@@ -34,7 +34,9 @@ def fully_counted(scene: Scene, leak: Leak, fit: Fit) -> Fit:
     return replace(fit, visits=Visits.at_one_site(tick, spell, scene.spells), scale=1)
 
 
-def build_case(scene: Scene, found: Conclusion, rank: int, probability: float, settings: Settings) -> tuple[Case, pl.DataFrame]:
+def build_case(
+    scene: Scene, found: Conclusion, rank: int, probability: float, settings: Settings
+) -> tuple[Case, pl.DataFrame]:
     fit, spells, sites = found.fit, scene.spells, scene.sites
     members, visited = (values[fit.first_spells] for values in fit.exposed)
     victims = members[spells.victim[members]]
@@ -43,9 +45,19 @@ def build_case(scene: Scene, found: Conclusion, rank: int, probability: float, s
         (pl.col("tick") - pl.col("struck")).is_between(0, _LOSS_TICKS)
     )
     lost = frauds.drop_nulls("amount").group_by("currency", maintain_order=True).agg(pl.col("amount").sum().round(2))
-    outlets = frauds.drop_nulls("site").group_by("site").len("frauds").sort("frauds", "site", descending=[True, False]).head(_SHOWN)
-    displaced = sorted((entry for entry in found.displaced if sites.kind(entry[0]) == "merchant"), key=lambda entry: -entry[1])[:_SHOWN]
-    scores = pl.DataFrame([entry[1:] for entry in displaced], {"score_before": float, "score_after": float}, orient="row")
+    outlets = (
+        frauds.drop_nulls("site")
+        .group_by("site")
+        .len("frauds")
+        .sort("frauds", "site", descending=[True, False])
+        .head(_SHOWN)
+    )
+    displaced = sorted(
+        (entry for entry in found.displaced if sites.kind(entry[0]) == "merchant"), key=lambda entry: -entry[1]
+    )[:_SHOWN]
+    scores = pl.DataFrame(
+        [entry[1:] for entry in displaced], {"score_before": float, "score_after": float}, orient="row"
+    )
     shops = sites.labels(fit.shops)["merchant"].to_list()
     cards = _cards_at_risk(scene, fit, frauds, probability, settings).with_columns(merchant=pl.lit(shops[0]))
     timeline = pl.DataFrame(
@@ -71,19 +83,29 @@ def _by_visit_day(scene: Scene, fit: Fit) -> pl.DataFrame:
     """The share of each day's visitors who met fraud in the raised period. Outside the window, the exposed are left out."""
     visits, tick = fit.visits, fit.visits.tick.astype(np.int32)
     inside = (tick >= fit.start) & (tick <= fit.end)
-    shown = (inside | ~np.isin(scene.spells.card[visits.spell], scene.spells.card[fit.exposed[0]])) & (tick >= fit.start - 45) & (tick <= min(fit.end + 45, scene.survey.today))
+    shown = (
+        (inside | ~np.isin(scene.spells.card[visits.spell], scene.spells.card[fit.exposed[0]]))
+        & (tick >= fit.start - 45)
+        & (tick <= min(fit.end + 45, scene.survey.today))
+    )
     members, tick = visits.spell[shown], tick[shown]
     start, stop = (np.maximum(tick * fit.outcome.since_visit + edge, tick + 1) for edge in fit.outcome[1:])
     struck, expected = scene.exposure(members, start, stop, 1)
     days = pl.DataFrame({"date": scene.survey.timeline.dates(tick), "struck": struck, "expected": expected})
     return (
         days.group_by("date", maintain_order=True)
-        .agg(cards=pl.len(), fraud_rate=pl.col("struck").mean().round(4), expected_rate=pl.col("expected").mean().round(4))
+        .agg(
+            cards=pl.len(),
+            fraud_rate=pl.col("struck").mean().round(4),
+            expected_rate=pl.col("expected").mean().round(4),
+        )
         .filter(pl.col("expected_rate") + pl.col("fraud_rate") > 0)
     )
 
 
-def _cards_at_risk(scene: Scene, fit: Fit, frauds: pl.DataFrame, probability: float, settings: Settings) -> pl.DataFrame:
+def _cards_at_risk(
+    scene: Scene, fit: Fit, frauds: pl.DataFrame, probability: float, settings: Settings
+) -> pl.DataFrame:
     spells, survey = scene.spells, scene.survey
     members, visited = fit.exposed
     clean = fit.first_spells[~spells.victim[members[fit.first_spells]]]
@@ -94,7 +116,10 @@ def _cards_at_risk(scene: Scene, fit: Fit, frauds: pl.DataFrame, probability: fl
         priced = priced.filter(currency=currency)
         loss = priced["amount"].sum() / priced["card"].n_unique()
     cards = survey.cards[spells.card[members[clean]]].select(
-        "card", exposed_on=survey.timeline.dates(visited[clean]), fraud_chance=chance.round(4), expected_loss=(chance * loss).round(2)
+        "card",
+        exposed_on=survey.timeline.dates(visited[clean]),
+        fraud_chance=chance.round(4),
+        expected_loss=(chance * loss).round(2),
     )
     if "status" in survey.columns:
         survey.engine.register("scan_exposed", cards.select("card"))
@@ -102,7 +127,9 @@ def _cards_at_risk(scene: Scene, fit: Fit, frauds: pl.DataFrame, probability: fl
             SELECT t.card, CAST(t.status AS VARCHAR) AS status, max(t.moment) AS moment
             FROM scanned t JOIN scan_exposed c ON t.card = c.card WHERE t.status IS NOT NULL GROUP BY 1, 2""")
         latest = states.filter(pl.col("moment") == pl.col("moment").max().over("card"))
-        cards = cards.join(latest.filter(pl.col("status").str.contains(f"(?i){_CLOSED}")), on="card", how="anti", maintain_order="left")
+        cards = cards.join(
+            latest.filter(pl.col("status").str.contains(f"(?i){_CLOSED}")), on="card", how="anti", maintain_order="left"
+        )
     action = pl.when(pl.col("expected_loss") > settings.reissue_cost).then(pl.lit("reissue")).otherwise(pl.lit("watch"))
     return cards.with_columns(currency=pl.lit(currency or None, pl.String), action=action)
 
@@ -115,10 +142,12 @@ def _hazard_ahead(scene: Scene, fit: Fit) -> Array:
     usual = baseline.cumulative[today + 1] / (today + 1)
     clock = visited if fit.outcome.since_visit else np.full(len(visited), min(fit.end, fit.outcome.start - 1))
     age = np.maximum(today - clock, 0)
-    edges = np.append(DELAY_EDGES[DELAY_EDGES < age.max() - 3], age.max() + 1)
+    edges = np.append(DELAY_EDGES[age.max() - 3 > DELAY_EDGES], age.max() + 1)
     excess, rate = np.zeros(age.max() + HORIZON + 2), 0.0
     for first, stop in zip(edges[:-1], edges[1:], strict=True):  # noqa: RUF007
-        struck, expected = scene.exposure(members, np.maximum(clock + first, visited + 1), np.minimum(clock + stop, today + 1), 1)
+        struck, expected = scene.exposure(
+            members, np.maximum(clock + first, visited + 1), np.minimum(clock + stop, today + 1), 1
+        )
         excess[first:stop] = rate = usual * max(struck.sum() / (expected.sum() + 1e-9) - 1, 0)
     unseen = np.arange(len(excess) - edges[-1])
     excess[edges[-1] :] = rate * 0.5 ** (unseen / _HALF_LIFE)

@@ -37,7 +37,9 @@ class Communities:
         of_merchant, members = _partition(pairs["number"].to_numpy(), pairs["site"].to_numpy(), len(sample), len(ids))
         of_card = np.full(len(rows), NONE)
         if len(members):
-            survey.engine.register("scan_communities", ids.with_columns(community=of_merchant).filter(of_merchant != NONE))
+            survey.engine.register(
+                "scan_communities", ids.with_columns(community=of_merchant).filter(of_merchant != NONE)
+            )
             homes = survey.engine.query(
                 f"""SELECT card, max(n * {_MAX_PARTS} + community) % {_MAX_PARTS} AS community FROM (
                         SELECT t.card, m.community, count(*) AS n FROM scanned t

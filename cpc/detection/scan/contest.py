@@ -1,6 +1,7 @@
 """Explanations compete for the victims. The best is accepted, the others are weighed again, and so on."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from cpc.detection.scan.explanations import Effect, Explanation, Fit, Leak, Stan
 from cpc.detection.scan.scene import Scene
 from cpc.detection.scan.spells import Baseline
 from cpc.detection.scan.usage import charges_own_customers, is_card_testing
+from cpc.engine.tasks import on_threads
 from cpc.tables import Array
 
 MAX_ACCEPTED = 500
@@ -44,8 +46,10 @@ class Contest:
         self.accepted: list[Conclusion] = []
         self.leaks_found = 0
 
-    def enter(self, explanation: Explanation) -> None:
-        self.entries.append(Entry(explanation, *self._fitted(explanation)))
+    def enter(self, explanations: Sequence[Explanation]) -> None:
+        self.entries += [
+            Entry(one, *fitted) for one, fitted in zip(explanations, self._fit_all(explanations), strict=True)
+        ]
 
     def run(self) -> None:
         while self.entries and len(self.accepted) < MAX_ACCEPTED:
@@ -93,13 +97,21 @@ class Contest:
         return fit, fit.exposed[0][fit.victims(self.scene)]
 
     def _refresh(self, entries: list[Entry]) -> None:
-        for entry in entries:
-            (entry.fit, entry.victims), entry.stale = self._fitted(entry.explanation), False
+        for entry, fitted in zip(entries, self._fit_all([entry.explanation for entry in entries]), strict=True):
+            (entry.fit, entry.victims), entry.stale = fitted, False
+
+    def _fit_all(self, explanations: Sequence[Explanation]) -> list[tuple[Fit, Array]]:
+        cores = self.scene.survey.engine.compute.cores
+        if min(cores, len(explanations)) <= 1:
+            return list(map(self._fitted, explanations))
+        return list(on_threads(cores, self._fitted, explanations))
 
     def _touched(self, effect: Effect, besides: Entry) -> list[Entry]:
         """Those that stand to lose a tenth of their victims, and have odds worth losing."""
         lost = np.zeros(len(self.scene.spells.weight))
-        lost[effect.members] = self.scene.spells.weight[effect.members] * (1 - np.minimum(effect.factors, 1 / effect.factors))
+        lost[effect.members] = self.scene.spells.weight[effect.members] * (
+            1 - np.minimum(effect.factors, 1 / effect.factors)
+        )
         return [
             entry
             for entry in self.entries
@@ -123,11 +135,15 @@ class Contest:
     def _settle(self, broad: Entry) -> None:
         """Several leaks in one town add up to a wave, and in one chain to a chain's leak. The better account wins."""
         touched = self._touched(broad.explanation.effect(self.scene, broad.fit), broad)
-        leaks = sorted((e for e in touched if _is_single_leak(e) and self.log_odds(e) > 0), key=self.log_odds, reverse=True)
+        leaks = sorted(
+            (e for e in touched if _is_single_leak(e) and self.log_odds(e) > 0), key=self.log_odds, reverse=True
+        )
         # A large innocent shop shares victims with each of several leaks, and outscores them, but is less sharp.
         sharpest = sorted(leaks, key=lambda entry: -self.log_odds(entry) / (len(entry.victims) + 5))
         broad_first = self._trial([broad, *leaks])
-        leaks_first = max((self._trial([*order, broad]) for order in (leaks, sharpest)), key=lambda gains: sum(gains.values()))
+        leaks_first = max(
+            (self._trial([*order, broad]) for order in (leaks, sharpest)), key=lambda gains: sum(gains.values())
+        )
         margin = sum(leaks_first.values()) - sum(broad_first.values())
         if margin <= 1e-6 or not leaks_first.keys() - {broad}:
             share = -float(np.logaddexp(0, -margin))  # the chance that they are true together, in its place
@@ -167,8 +183,12 @@ class Contest:
         """A likely leak elsewhere had exposed most of these victims some days before they came here."""
         struck = fit.victims(self.scene)
         victims, visited = fit.exposed[0][struck], fit.exposed[1][struck]
-        others = [e.fit for e in self.entries if e is not entry and isinstance(e.explanation, Leak) and self.log_odds(e) > 0]
-        for other in others + [found.fit for found in self.accepted if isinstance(found.explanation, Leak) and not found.misread_as]:
+        others = [
+            e.fit for e in self.entries if e is not entry and isinstance(e.explanation, Leak) and self.log_odds(e) > 0
+        ]
+        for other in others + [
+            found.fit for found in self.accepted if isinstance(found.explanation, Leak) and not found.misread_as
+        ]:
             _, here, there = np.intersect1d(victims, other.exposed[0], return_indices=True)
             # A neighbour of a fast breach has its victims too, but along with most of its other customers.
             elsewhere = np.isin(fit.exposed[0][~struck], other.exposed[0]).sum() / max((~struck).sum(), 1)
@@ -188,7 +208,11 @@ class Contest:
         effect = explanation.effect(self.scene, fit)
         # One that may be true in this one's place gets its dates now, while the victims still count.
         touched = [
-            (other, self._refined(other) if self.log_odds(other) > log_odds - _WITHIN_REACH else other.fit, self.log_odds(other))
+            (
+                other,
+                self._refined(other) if self.log_odds(other) > log_odds - _WITHIN_REACH else other.fit,
+                self.log_odds(other),
+            )
             for other in self._touched(effect, entry)
             if self.log_odds(other) <= log_odds
         ]
@@ -203,7 +227,10 @@ class Contest:
 
         # What another explanation loses by this one is the odds that it, and not this one, is the truth.
         lost = [_log_odds_lost(before, self.log_odds(other)) for other, _, before in touched]
-        allied = [isinstance(explanation, Leak) and isinstance(o.explanation, Leak) and self._same_place(o, entry) for o, _, _ in touched]
+        allied = [
+            isinstance(explanation, Leak) and isinstance(o.explanation, Leak) and self._same_place(o, entry)
+            for o, _, _ in touched
+        ]
         ours = float(np.logaddexp.reduce([log_odds, *(odds for odds, ally in zip(lost, allied, strict=True) if ally)]))
         against = float(np.logaddexp.reduce([0, *(odds for odds, ally in zip(lost, allied, strict=True) if not ally)]))
         displaced = []

@@ -61,7 +61,11 @@ def log_factor(observed: float, expected: float, all_observed: float, all_expect
 
     It is conditional on all fraud in the period, so neither a bad month nor the breach's own size biases it.
     """
-    if observed < 0.5 or not 0 < expected < 0.999 * all_expected or observed * all_expected <= 1.05 * expected * all_observed:
+    if (
+        observed < 0.5
+        or not 0 < expected < 0.999 * all_expected
+        or observed * all_expected <= 1.05 * expected * all_observed
+    ):
         return NO_EVIDENCE
     share, others = expected / all_expected, max(all_observed - observed, 0) + 0.5
     rise = max(observed * (1 - share) / (share * others), least)
@@ -71,52 +75,90 @@ def log_factor(observed: float, expected: float, all_observed: float, all_expect
     return max(ratio - 0.5 * (surprise + math.log1p(LOG_RISE_VARIANCE * information)), NO_EVIDENCE)
 
 
+@njit(cache=True, nogil=True)
+def _exposures(
+    visits: tuple, spells: tuple, cumulative: Array, delays: Array, scale: float, first: int, last: int
+) -> tuple:
+    """What each visit from `first` to `last` adds, worked out once for all the windows that hold it.
+
+    Most cards stay at risk to the end with no fraud, and add just their `plain` risk. The others have a row per
+    spell in `special`: since, until, risk, weight, then the victims and the expected victims before each delay.
+    """
+    tick, spell, _ = visits
+    enters, leaves, risks, weights, following, has_fraud = spells
+    plain, rows = np.zeros(len(tick)), np.zeros(len(tick) + 1, np.int64)
+    special, count = np.empty((MOST_SPELLS * (last - first), 4 + 2 * len(delays))), 0
+    for row in range(first, last):
+        visit, visitor = tick[row], spell[row]
+        for _ in range(MOST_SPELLS):
+            risk = risks[visitor] * (1 if has_fraud[visitor] else scale)
+            since, until = max(visit + 1, enters[visitor]), leaves[visitor] + 1
+            if until == len(cumulative) - 1 and since == visit + 1 and weights[visitor] == 0:
+                plain[row] = risk
+            elif since < until:
+                special[count, 0], special[count, 1], special[count, 2], special[count, 3] = (
+                    since,
+                    until,
+                    risk,
+                    weights[visitor],
+                )
+                for edge, delay in enumerate(delays):
+                    special[count, 4 + edge] = weights[visitor] * (until <= visit + delay)
+                    special[count, 4 + len(delays) + edge] = risk * cumulative[min(max(visit + delay, since), until)]
+                count += 1
+            visitor = following[visitor]
+            if visitor < 0:
+                break
+        rows[row + 1] = count
+    return plain, rows, special
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _weigh(
     visits: tuple, spells: tuple, baseline: tuple, windows: Array, periods: tuple, scale: float, least: float
 ) -> tuple[Array, Array]:
-    tick, spell, previous = visits
-    enters, leaves, risks, weights, following, has_fraud = spells
+    tick, _, previous = visits
     hazard, cumulative, all_observed, all_expected = baseline
     dump_edges, dump_prior, delay_edges, delay_prior = periods
-    length = len(hazard)
+    length, delays, last_end = len(hazard), len(delay_edges), 0
+    for number in range(len(windows)):
+        last_end = max(last_end, windows[number, 1])
+    first_at = np.zeros(length + 2, np.int64)  # the first row at or after each tick
+    for visit in tick:
+        first_at[visit + 1] += 1
+    for day in range(length + 1):
+        first_at[day + 1] += first_at[day]
+    plain, rows, special = _exposures(
+        visits, spells, cumulative, delay_edges, scale, first_at[windows[0, 0]], first_at[last_end + 1]
+    )
+
     log_factors, outcomes = np.full(len(windows), NO_EVIDENCE), np.zeros((len(windows), 3), np.int64)
     risk_change, struck = np.zeros(length + 1), np.zeros(length + 1)
-    # For each family, the observed and expected victims before each edge.
-    observed, expected = np.zeros((2, max(len(dump_edges), len(delay_edges)))), np.zeros((2, max(len(dump_edges), len(delay_edges))))
-    whole = np.zeros(length)  # by tick of visit, the risk of those who stay to the end: most of them, at one addition each
-    row, found, summed = 0, 0.0, 0
+    # For each family of periods, the victims and the expected victims before each edge.
+    by_dump, by_delay = np.zeros(2 * len(dump_edges)), np.zeros(2 * delays)
+    found, visit = 0.0, 0
     for number in range(len(windows)):
-        start, end, anchor = windows[number]
-        if number == 0 or start != windows[number - 1, 0]:
-            row, found, summed = np.searchsorted(tick, start), 0.0, start
-            risk_change[:], struck[:], whole[:], observed[:], expected[:] = 0, 0, 0, 0, 0
-        while row < len(tick) and tick[row] <= end:
-            visit, visitor, is_first = tick[row], spell[row], previous[row] < start
-            row += 1
-            if not is_first:
-                continue
-            for _ in range(MOST_SPELLS):
-                risk = risks[visitor] * (1 if has_fraud[visitor] else scale)
-                since, until = max(visit + 1, enters[visitor]), leaves[visitor] + 1
-                if since < until:
-                    risk_change[since] += risk
-                    risk_change[until] -= risk
-                    if until == length and since == visit + 1 and weights[visitor] == 0:
-                        whole[visit] += risk
-                    else:
-                        struck[until - 1] += weights[visitor]
-                        found += weights[visitor]
-                        for edge, delay in enumerate(delay_edges):
-                            expected[1, edge] += risk * cumulative[min(max(visit + delay, since), until)]
-                            observed[1, edge] += weights[visitor] * (until <= visit + delay)
-                visitor = following[visitor]
-                if visitor < 0:
-                    break
-        for visit in range(summed, end + 1):
+        start, end, anchor = windows[number, 0], windows[number, 1], windows[number, 2]
+        if number == 0 or start != windows[number - 1, 0]:  # otherwise this window extends the last one
+            found, visit = 0.0, start
+            risk_change[:], struck[:], by_delay[:] = 0, 0, 0
+        while visit <= end:
+            risk = 0.0
+            for row in range(first_at[visit], first_at[visit + 1]):
+                if previous[row] < start:
+                    risk += plain[row]
+                    for part in range(rows[row], rows[row + 1]):
+                        since, until = int(special[part, 0]), int(special[part, 1])
+                        risk_change[since] += special[part, 2]
+                        risk_change[until] -= special[part, 2]
+                        struck[until - 1] += special[part, 3]
+                        found += special[part, 3]
+                        for place in range(2 * delays):
+                            by_delay[place] += special[part, 4 + place]
+            risk_change[visit + 1] += risk
             for edge, delay in enumerate(delay_edges):
-                expected[1, edge] += whole[visit] * cumulative[min(visit + delay, length)]
-        summed = end + 1
+                by_delay[delays + edge] += risk * cumulative[min(visit + delay, length)]
+            visit += 1
         if found < 0.5:
             continue
 
@@ -126,11 +168,13 @@ def _weigh(
                 at_risk += risk_change[day]
                 victims_so_far, expected_so_far = victims_so_far + struck[day], expected_so_far + at_risk * hazard[day]
                 day += 1
-            observed[0, edge], expected[0, edge] = victims_so_far, expected_so_far
+            by_dump[edge], by_dump[len(dump_edges) + edge] = victims_so_far, expected_so_far
 
         best, total = NO_EVIDENCE, 1.0
         for family in range(2):
-            edges, log_prior = (delay_edges, delay_prior) if family else (dump_edges, dump_prior)
+            edges, log_prior, sums = (
+                (delay_edges, delay_prior, by_delay) if family else (dump_edges, dump_prior, by_dump)
+            )
             earliest, latest = (start, end) if family else (anchor, anchor)
             for first in range(len(edges)):
                 opens = min(earliest + edges[first], length)
@@ -139,8 +183,8 @@ def _weigh(
                     if earliest + edges[last - 1] < length:  # periods that run past the data's end are all alike
                         closes = min(latest + edges[last], length)
                         term = log_factor(
-                            observed[family, last] - observed[family, first],
-                            expected[family, last] - expected[family, first],
+                            sums[last] - sums[first],
+                            sums[len(edges) + last] - sums[len(edges) + first],
                             all_observed[closes] - all_observed[opens],
                             all_expected[closes] - all_expected[opens],
                             least,

@@ -73,7 +73,9 @@ class Explanation(ABC):
         for start, stop in fit.zones(scene.spells.length):
             struck, expected = scene.exposure(members, start, stop, fit.scale)
             if observed := scene.spells.weight[members[struck]].sum():
-                factors[struck] = min((scene.usual_victims(observed, expected.sum(), start, stop) + 0.2) / (observed + 0.2), 1)
+                factors[struck] = min(
+                    (scene.usual_victims(observed, expected.sum(), start, stop) + 0.2) / (observed + 0.2), 1
+                )
         return Effect("weight", members[factors < 1], factors[factors < 1])
 
 
@@ -110,7 +112,9 @@ class Leak(Explanation):
             return fit
 
         def weighed(windows: Array, edges: Array | list[int]) -> tuple[Array, Outcome]:
-            periods = (NO_PERIODS, Periods.even(edges)) if fit.outcome.since_visit else (Periods.even(edges), NO_PERIODS)
+            periods = (
+                (NO_PERIODS, Periods.even(edges)) if fit.outcome.since_visit else (Periods.even(edges), NO_PERIODS)
+            )
             anchors = np.zeros(len(windows), int)
             evidence = weigh(fit.visits, scene.spells, scene.baseline, fit.scale, windows, periods, anchors)
             return np.where(self._free(windows), evidence.log_factors, -np.inf), evidence.outcome(0)
@@ -130,7 +134,10 @@ class Leak(Explanation):
             fit = replace(fit, start=start, end=end, outcome=outcome if outcome.stop else fit.outcome)
         # The last weeks' visitors have seen little fraud yet, so the end is weighed with how long leaks tend to last.
         ends = np.arange(max(min(fit.end, today) - 7, fit.start), max(today, fit.start) + 1)
-        terms = weighed(np.column_stack([np.full(len(ends), fit.start), ends]), list(fit.outcome[1:]))[0] - ends / _USUAL_LEAK_TICKS
+        terms = (
+            weighed(np.column_stack([np.full(len(ends), fit.start), ends]), list(fit.outcome[1:]))[0]
+            - ends / _USUAL_LEAK_TICKS
+        )
         terms[:-1] -= np.log(_USUAL_LEAK_TICKS)
         is_open = terms[-1] > np.logaddexp.reduce(terms) + np.log(_MAY_BE_OPEN)
         return replace(fit, end=int(ends[-1]) if is_open else fit.end, still_open=bool(is_open), is_refined=True)
@@ -140,14 +147,21 @@ class Rival(Explanation):
     """A rise in risk that needs no leak, among a site's customers or in a community."""
 
     def __init__(
-        self, visits: Callable[[], Visits], scale: float, periods: tuple[Periods, Periods], prior: float, site: int | None
+        self,
+        visits: Callable[[], Visits],
+        scale: float,
+        periods: tuple[Periods, Periods],
+        prior: float,
+        site: int | None,
     ) -> None:
         self.visits, self.scale, self.periods, self.prior, self.site = visits, scale, periods, prior, site
 
     def fit(self, scene: Scene) -> Fit:
         visits, last = self.visits(), scene.spells.length - 1
         anchor = np.zeros(1, int)
-        evidence = weigh(visits, scene.spells, scene.baseline, self.scale, np.array([[0, last]]), self.periods, anchor, LEAST_RIVAL)
+        evidence = weigh(
+            visits, scene.spells, scene.baseline, self.scale, np.array([[0, last]]), self.periods, anchor, LEAST_RIVAL
+        )
         return Fit(self.prior + float(evidence.log_factors[0]), visits, self.scale, 0, last, evidence.outcome(0))
 
 

@@ -28,12 +28,17 @@ def list_findings(contest: Contest, outlets: pl.DataFrame, around: dict[object, 
         rows.append(
             scene.sites.labels([site]).row(0, named=True)
             | victim_counts(scene, fit, explanation)
-            | {"kind": kind, "window_start": timeline.date(start), "window_end": timeline.date(min(end, scene.survey.today))}
+            | {
+                "kind": kind,
+                "window_start": timeline.date(start),
+                "window_end": timeline.date(min(end, scene.survey.today)),
+            }
             | {"probability": probability(found.log_odds)}
         )
     used = outlets.with_columns(
         pl.col("expected_fraud_cards").round(2),
-        window_start=timeline.dates(outlets["start"].to_numpy()), window_end=timeline.dates(outlets["end"].to_numpy())
+        window_start=timeline.dates(outlets["start"].to_numpy()),
+        window_end=timeline.dates(outlets["end"].to_numpy()),
     )
     findings = pl.concat([pl.DataFrame(rows + _general_wave(scene), FINDINGS), conform(used, FINDINGS)])
     # A place may be found both by its visitors and by its frauds, but a community can have several waves.
@@ -52,7 +57,8 @@ def _general_wave(scene: Scene) -> list[dict]:
     if today < 28:
         return []
     observed, at_risk = (
-        np.concatenate([[0], np.cumsum(values[:today])]) for values in (spells.observed_by_tick(), spells.risk_by_tick())
+        np.concatenate([[0], np.cumsum(values[:today])])
+        for values in (spells.observed_by_tick(), spells.risk_by_tick())
     )
     usual = np.median((observed[7:] - observed[:-7] + 1) / (at_risk[7:] - at_risk[:-7] + 1e-9))
     start = np.arange(today)[:, None]

@@ -11,12 +11,13 @@ from cpc.detection.protocol import Ranking, Settings
 from cpc.detection.scan.chains import leak_at
 from cpc.detection.scan.communities import Communities
 from cpc.detection.scan.contest import Contest
-from cpc.detection.scan.explanations import Leak, StandingRisk, Wave
+from cpc.detection.scan.explanations import Explanation, StandingRisk, Wave
 from cpc.detection.scan.findings import list_findings
 from cpc.detection.scan.hypotheses import NO_PERIODS, Periods
 from cpc.detection.scan.known import explain_known
 from cpc.detection.scan.scene import Scene, Visitors
-from cpc.detection.scan.shortlist import Screen, next_shortlist
+from cpc.detection.scan.screen import Screen
+from cpc.detection.scan.shortlist import PROMISING, next_shortlist
 from cpc.detection.scan.sites import NONE, Sites
 from cpc.detection.scan.survey import Survey
 from cpc.detection.scan.suspects import conclude
@@ -27,7 +28,7 @@ from cpc.errors import require
 from cpc.progress import advance
 from cpc.tables import Array
 
-_ROUNDS, _CROWD = 12, 3
+_ROUNDS, _CROWD = 30, 3
 _SPARE = 10  # some of those weighed turn out to be findings, or shops of a listed chain
 # How many of each rival a portfolio is expected to have.
 _WAVES, _RISKY_COMMUNITIES, _RISKY_SITES = 0.5, 0.5, 0.5
@@ -40,9 +41,17 @@ def scan(engine: Engine, settings: Settings, shortlist_all: bool = False) -> Ran
     advance("Scanning", 0, 4)
     survey = Survey.of(engine)
     sites = Sites.of(survey.units)
-    require(len(sites) <= MAX_SITES, f"scan is limited to {MAX_SITES:,} merchants and terminals. Narrow the data with --where.")
-    require(len(survey.cards) <= MAX_SPELLS // 2, f"scan is limited to {MAX_SPELLS // 2:,} cards. Narrow the data with --where.")
-    frauds = survey.frauds.join(sites.merchants.select("merchant", "site"), on="merchant", how="left", maintain_order="left")
+    require(
+        len(sites) <= MAX_SITES,
+        f"scan is limited to {MAX_SITES:,} merchants and terminals. Narrow the data with --where.",
+    )
+    require(
+        len(survey.cards) <= MAX_SPELLS // 2,
+        f"scan is limited to {MAX_SPELLS // 2:,} cards. Narrow the data with --where.",
+    )
+    frauds = survey.frauds.join(
+        sites.merchants.select("merchant", "site"), on="merchant", how="left", maintain_order="left"
+    )
     outlets = fraud_outlets(survey, sites, frauds)
     rogues = outlets.filter(kind="own-customers")["site"].to_list()
     scene = Scene.of(survey, sites, frauds.filter(~pl.col("site").is_in(rogues).fill_null(False)))
@@ -54,39 +63,53 @@ def scan(engine: Engine, settings: Settings, shortlist_all: bool = False) -> Ran
     handled, notes = explain_known(contest, settings.known)
     around = _enter_communities(contest, communities)
     advance("Scanning", 2, 4)
-    screen, listed = Screen(survey, sites, scene.spells), np.zeros(len(sites), bool)
-    listed[[site for site, windows in handled.items() if (0, scene.spells.length - 1) in windows]] = True
-    is_crowded = True
-    for _ in range(_ROUNDS):
-        scores, found = screen.scores(), contest.leaks_found
-        shortlist = np.flatnonzero(~listed).tolist() if shortlist_all else next_shortlist(sites, scores, listed, is_crowded)
-        listed[shortlist] = True
-        for visitors in scene.visitors(shortlist):
-            _enter_site(contest, visitors, handled.get(visitors.site, []))
-        contest.run()
-        is_crowded = contest.leaks_found - found >= _CROWD  # their neighbours took the places of fainter leaks
-        if not next_shortlist(sites, scores, listed, is_crowded):
-            break
-
+    _weigh_sites(contest, handled, settings.top, shortlist_all)
     advance("Scanning", 3, 4)
-    unlisted = np.flatnonzero(~listed[: len(sites.merchants)])
-    missing = settings.top + _SPARE - (len(sites.merchants) - len(unlisted) - len(handled))
-    for visitors in scene.visitors(unlisted[np.argsort(-scores[unlisted], kind="stable")[: max(missing, 0)]].tolist()):
-        contest.enter(Leak(visitors, scene))  # only to fill a long list: they change no alert
     ranking = conclude(contest, settings, list_findings(contest, outlets, around), notes)
     places = sites.merchants.select(pl.col("merchant", "chain").cast(pl.String), community=communities.of_merchant)
     advance("Scanning", 4, 4)
     return replace(ranking, places=places.with_columns(pl.col("community").replace(NONE, None)))
 
 
-def _enter_site(contest: Contest, visitors: Visitors, taken: list[tuple[int, int]]) -> None:
+def _weigh_sites(contest: Contest, handled: dict[int, list[tuple[int, int]]], top: int, everything: bool) -> None:
+    """In rounds: what one round's leaks explain no longer counts towards the next round's shortlist."""
+    scene, sites = contest.scene, contest.scene.sites
+    screen, listed = Screen(scene.survey, sites, scene.spells), np.zeros(len(sites), bool)
+    listed[[site for site, windows in handled.items() if (0, scene.spells.length - 1) in windows]] = True
+    scores, is_crowded = screen.scores(~listed), True
+    for _ in range(_ROUNDS):
+        shortlist = (
+            np.flatnonzero(~listed).tolist() if everything else next_shortlist(sites, scores, listed, is_crowded)
+        )
+        if not shortlist:
+            break
+        listed[shortlist], accepted, found = True, len(contest.accepted), contest.leaks_found
+        contest.enter(
+            [one for visitors in scene.visitors(shortlist) for one in _explanations_at(visitors, contest, handled)]
+        )
+        contest.run()
+        is_crowded = contest.leaks_found - found >= _CROWD  # their neighbours took the places of fainter leaks
+        if len(contest.accepted) > accepted and (again := ~listed & (is_crowded | (scores > PROMISING))).any():
+            scores = np.where(again, screen.scores(again), scores)
+
+    merchants = len(sites.merchants)
+    unlisted = np.flatnonzero(~listed[:merchants])
+    if (missing := top + len(handled) - (merchants - len(unlisted))) > 0:
+        fillers = unlisted[np.argsort(-scores[unlisted], kind="stable")[: missing + _SPARE]].tolist()
+        # These only fill a long list: the contest is over, so they change no alert.
+        contest.enter([_explanations_at(visitors, contest, handled)[0] for visitors in scene.visitors(fillers)])
+
+
+def _explanations_at(
+    visitors: Visitors, contest: Contest, handled: dict[int, list[tuple[int, int]]]
+) -> list[Explanation]:
+    """A leak there, and for a merchant a standing risk."""
     scene = contest.scene
     leak = leak_at(visitors, scene)
-    leak.taken += taken
+    leak.taken += handled.get(visitors.site, [])
     leak.taken += [
         (found.fit.start, found.fit.end) for found in contest.accepted if np.isin(found.fit.shops, leak.shops).any()
     ]
-    contest.enter(leak)
     if scene.sites.kind(visitors.site) == "merchant":
         length = scene.spells.length
         # Its customers meet fraud within days of their first visit, or at any time after it.
@@ -94,12 +117,16 @@ def _enter_site(contest: Contest, visitors: Visitors, taken: list[tuple[int, int
         periods = Periods.even(edges)
         periods.log_prior[1:] = -np.inf
         prior = leak.prior + math.log(_RISKY_SITES * len(edges) / 2)
-        contest.enter(StandingRisk(lambda: visitors.visits, visitors.scale, (NO_PERIODS, periods), prior, visitors.site))
+        return [
+            leak,
+            StandingRisk(lambda: visitors.visits, visitors.scale, (NO_PERIODS, periods), prior, visitors.site),
+        ]
+    return [leak]
 
 
 def _enter_communities(contest: Contest, communities: Communities) -> dict[object, int]:
     """Enter each community's wave and standing risk. Return, for each wave, the largest merchant in its community."""
-    scene, around = contest.scene, {}
+    scene, rivals, around = contest.scene, list[Explanation](), dict[object, int]()
     length, home = scene.spells.length, communities.of_card
     order = np.argsort(home, kind="stable").astype(np.int32)
     bounds = np.searchsorted(home[order], np.arange(communities.members.shape[1] + 1))
@@ -108,14 +135,19 @@ def _enter_communities(contest: Contest, communities: Communities) -> dict[objec
     traffic = scene.sites.merchants["n"].to_numpy()
 
     def visits(parts: Array) -> Visits:
-        return Visits.from_start(np.concatenate([order[bounds[part] : bounds[part + 1]] for part in parts]), scene.spells)
+        return Visits.from_start(
+            np.concatenate([order[bounds[part] : bounds[part + 1]] for part in parts]), scene.spells
+        )
 
     for members, weight in zip(communities.members, weights, strict=True):
         if weight:
             parts, prior = np.flatnonzero(members), math.log(weight / weights.sum())
             wave = Wave(partial(visits, parts), 1, (waves, NO_PERIODS), prior + math.log(_WAVES), None)
             always = (Periods.even([1, length]), NO_PERIODS)
-            contest.enter(wave)
-            contest.enter(StandingRisk(partial(visits, parts), 1, always, prior + math.log(_RISKY_COMMUNITIES), None))
+            rivals += [
+                wave,
+                StandingRisk(partial(visits, parts), 1, always, prior + math.log(_RISKY_COMMUNITIES), None),
+            ]
             around[wave] = int(np.argmax(traffic * np.append(members, False)[communities.of_merchant]))
+    contest.enter(rivals)
     return around

@@ -11,7 +11,7 @@ from cpc.detection.scan.survey import Survey
 from cpc.detection.scan.visits import Visits
 from cpc.tables import Array
 
-_SAMPLED_ABOVE = 60_000  # rows at a site, above which cards without fraud are sampled
+SAMPLED_ABOVE = 500_000  # rows at a site, above which cards without fraud are sampled
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Scene:
         if not wanted:
             return []
         survey, spells = self.survey, self.spells
-        shares = np.minimum(_SAMPLED_ABOVE / self.sites.column("n")[wanted], 1) if sampled else np.ones(len(wanted))
+        shares = np.minimum(SAMPLED_ABOVE / self.sites.column("n")[wanted], 1) if sampled else np.ones(len(wanted))
         units = [self.sites.units_of(site) for site in wanted]
         keep = np.zeros(len(survey.units))
         for own, share in zip(units, shares, strict=True):
@@ -62,7 +62,9 @@ class Scene:
             here = np.concatenate([np.arange(start, stop) for start, stop in zip(starts, stops, strict=True)])
             tick, spell = by_unit.tick[here], by_unit.spell[here]
             if share < 1:
-                spell = np.where(spells.card_has_fraud[spell] | (draw[spells.card[spell]] < share), spell, NONE).astype(np.int32)
+                spell = np.where(spells.card_has_fraud[spell] | (draw[spells.card[spell]] < share), spell, NONE).astype(
+                    np.int32
+                )
             shop = np.repeat(self.sites.of_unit["merchant"][own], stops - starts)
             purchases = (shop, tick, spell) if self.sites.kind(site) == "group" else None
             found.append(Visitors(site, Visits.at_one_site(tick, spell, spells), 1 / share, purchases))
@@ -74,7 +76,9 @@ class Scene:
         until, victim = spells.leaves[members] + 1, spells.victim[members]
         since = np.minimum(np.maximum(spells.enters[members], start), until)
         expected = spells.risk[members] * (cumulative[np.clip(stop, since, until)] - cumulative[since])
-        return victim & (since < until) & (until <= stop), np.where(spells.card_has_fraud[members], expected, scale * expected)
+        return victim & (since < until) & (until <= stop), np.where(
+            spells.card_has_fraud[members], expected, scale * expected
+        )
 
     def usual_victims(self, observed: float, expected: float, start: Array | int, stop: Array | int) -> float:
         """The victims among some cards, had they fared like all other cards in the same period."""

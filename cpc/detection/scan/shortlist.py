@@ -1,133 +1,53 @@
-"""A rough score for every site, from victims' visits and each site's traffic. Only the best are weighed exactly."""
-
-import math
-from collections.abc import Iterator
-from functools import cached_property
+"""Which sites are weighed exactly next."""
 
 import numpy as np
-import polars as pl
-from numba import njit
 
+from cpc.detection.scan.scene import SAMPLED_ABOVE
 from cpc.detection.scan.sites import NONE, Sites
-from cpc.detection.scan.spells import Spells
-from cpc.detection.scan.survey import Survey
-from cpc.detection.scan.visits import Visits
-from cpc.engine.tasks import on_threads
 from cpc.tables import Array
 
-SLICE_ROWS = 14_000_000  # victims' visits held at a time
-_LENGTHS = np.array([1, 4, 8, 16, 32, 64, 128])
-_EDGES = np.array([0, 6, 13, 22, 35, 60, 110, 210])  # ticks after a window's end; the first bin is the window itself
-
-
+PROMISING = 2.0
 _BEST_OF_KIND = {"merchant": 40, "terminal": 8, "group": 4}
 _LARGEST = 3  # where most cards shop, the rough score can't see a rise
-_PROMISING, _MOST_PER_ROUND = 2.0, 120
+_MOST_PROMISING, _PROMISING_ROWS, _OTHER_ROWS = 120, 3_000_000, 500_000  # per round
+_SHADOW = 0.2
 
 
 def next_shortlist(sites: Sites, scores: Array, listed: Array, widely: bool) -> list[int]:
     """The unlisted sites with a promising score; `widely`, also the best few of each kind, and the largest."""
-    order = np.argsort(-scores, kind="stable")
+    rows, order = sites.column("n"), np.argsort(-scores, kind="stable")
     order = order[~listed[order]]
-    chosen = [order[scores[order] > _PROMISING][:_MOST_PER_ROUND]]
-    if widely:
-        kinds = sites.table["kind"]
-        chosen += [order[(kinds == kind).to_numpy()[order]][:count] for kind, count in _BEST_OF_KIND.items()]
-        merchants = np.sort(order[(kinds == "merchant").to_numpy()[order]])
-        chosen.append(merchants[np.argsort(-sites.column("n")[merchants], kind="stable")[:_LARGEST]])
-        if "group" in sites.of_unit:  # chains with several shops among the best
-            units = np.isin(sites.of_unit["merchant"], chosen[1]) & (sites.of_unit["group"] != NONE)
-            chains, shops = np.unique(np.unique([sites.of_unit[kind][units] for kind in ("group", "merchant")], axis=1)[0], return_counts=True)
-            chosen.append(chains[(shops >= 3) & ~listed[chains]])
-    return np.unique(np.concatenate(chosen)).tolist()
+    promising = order[scores[order] > PROMISING][:_MOST_PROMISING]
+    if rows[promising].sum() > _PROMISING_ROWS:
+        # Those far behind the best may only share its victims. They wait for the next round, and mostly drop out.
+        promising = promising[scores[promising] > _SHADOW * scores[promising[0]]]
+        promising = promising[np.cumsum(np.minimum(rows[promising], SAMPLED_ABOVE)) <= _PROMISING_ROWS]
+    if not widely:
+        return np.sort(promising).tolist()
+    is_kind = {kind: (sites.table["kind"] == kind).to_numpy() for kind in _BEST_OF_KIND}
+    merchants = np.sort(order[is_kind["merchant"][order]])
+    largest = merchants[np.argsort(-rows[merchants], kind="stable")[:_LARGEST]]
+    best = {kind: order[is_kind[kind][order]][:count] for kind, count in _BEST_OF_KIND.items()}
+    chains = _with_several_shops(sites, best["merchant"])
+    chosen = set(promising.tolist())
+    # In large data the rough score of a large site is sure enough, so these are taken only while they are cheap.
+    for others in (
+        largest,
+        np.concatenate([best["merchant"], best["terminal"]]),
+        np.concatenate([chains[~listed[chains]], best["group"]]),
+    ):
+        room = _OTHER_ROWS
+        for site in others.tolist():
+            if site not in chosen and rows[site] <= room:
+                chosen.add(site)
+                room -= rows[site]
+    return sorted(chosen)
 
 
-class Screen:
-    def __init__(self, survey: Survey, sites: Sites, spells: Spells) -> None:
-        self.survey, self.sites, self.spells = survey, sites, spells
-        until = np.zeros(len(survey.cards), np.int32)
-        np.maximum.at(until, spells.card[spells.victim], spells.leaves[spells.victim])
-        cards = survey.cards.with_columns(until=until).filter(pl.col("until") > pl.col("first"))
-        before = (pl.col("until") - pl.col("first")) / (pl.col("last") + 1 - pl.col("first"))
-        self.slices = max(1, math.ceil(cards.select((pl.col("n") * before).sum()).item() / SLICE_ROWS))
-        self.victims = cards.select("card", "number", "until")
-
-    def scores(self) -> Array:
-        """Per site, the best log likelihood ratio on a coarse grid plus the log prior."""
-        spells, sites = self.spells, self.sites
-        # The chance that a visit is by a card whose fraud comes before each tick.
-        daily_rows = self.survey.cards["n"].sum() / (self.survey.today + 1)
-        chance = np.cumsum(np.bincount(spells.leaves + 1, spells.weight * spells.rate, spells.length + 1)) / daily_rows
-        traffic = sites.column("n") / np.maximum(np.minimum(sites.column("last"), self.survey.today) - sites.column("first") + 1, 7)
-        scores, cores = np.zeros(len(sites)), self.survey.engine.compute.cores
-        for visits in self._held if self.slices == 1 else self._visits():
-            arrays = (visits.offsets, visits.tick, visits.spell, visits.previous)
-            shares = [(arrays, (spells.leaves, spells.weight, spells.following), chance, traffic, core, cores, scores) for core in range(cores)]
-            list(on_threads(cores, lambda share: _score(*share), shares))
-        return np.round(scores + sites.column("prior"), 6)
-
-    @cached_property
-    def _held(self) -> list[Visits]:
-        return list(self._visits())
-
-    def _visits(self) -> Iterator[Visits]:
-        of_unit, survey = self.sites.of_unit, self.survey
-        owner = np.where(of_unit.get("group", NONE) != NONE, of_unit.get("group", NONE), of_unit["merchant"])
-        for part in range(self.slices):
-            units = survey.unit_keys(np.flatnonzero(owner % self.slices == part))
-            rows = survey.rows(self.victims, units, f"{survey.timeline.sql} < c.until")
-            spell = self.spells.at(rows.card, rows.tick)
-            for site in of_unit.values():
-                yield Visits.ordered(site[rows.unit], rows.tick, spell, len(self.sites), self.spells)
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _score(
-    visits: tuple, spells: tuple, chance: Array, traffic: Array, core: int, cores: int, scores: Array
-) -> None:
-    offsets, tick, spell, previous = visits
-    leaves, weights, following = spells
-    length = len(chance) - 1
-    bin_of = np.searchsorted(_EDGES, np.arange(-_LENGTHS[-1], length + 1))
-    observed, expected = np.zeros(len(_EDGES) + 1), np.zeros(len(_EDGES))
-    for site in range(core, len(traffic), cores):
-        here = slice(offsets[site], offsets[site + 1])
-        if here.start == here.stop:
-            continue
-        ticks, before = tick[here], previous[here]
-        later = following[spell[here]]
-        struck, weight = leaves[spell[here]], weights[spell[here]]
-        struck_again, weight_again = leaves[later], weights[later] * (later >= 0)
-        for days in _LENGTHS:
-            step, row, start = max(days // 2, 1), 0, 0
-            while row < len(ticks):
-                start = max(start, (ticks[row] - days + step) // step * step)  # skip windows with no visit
-                end, stop, distinct = start + days - 1, row, 0
-                observed[:] = 0
-                while stop < len(ticks) and ticks[stop] <= end:
-                    is_first = before[stop] < start
-                    observed[bin_of[struck[stop] - end + _LENGTHS[-1]]] += weight[stop] * is_first
-                    if weight_again[stop] > 0:
-                        observed[bin_of[struck_again[stop] - end + _LENGTHS[-1]]] += weight_again[stop] * is_first
-                    distinct, stop = distinct + is_first, stop + 1
-                visitors = traffic[site] * (min(end + 1, length) - start) * (distinct + 1) / (stop - row + 1)
-                expected[0] = visitors * (chance[min(end + 1, length)] - chance[start]) / 2
-                for edge in range(1, len(_EDGES)):
-                    opens, closes = min(end + 1 + _EDGES[edge - 1], length), min(end + 1 + _EDGES[edge], length)
-                    expected[edge] = visitors * (chance[closes] - chance[opens])
-                scores[site] = _best_run(observed, expected, scores[site])
-                start += step
-                while row < len(ticks) and ticks[row] < start:
-                    row += 1
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _best_run(observed: Array, expected: Array, best: float) -> float:
-    for first in range(len(expected)):
-        seen, due = 0.0, 0.05  # a site's traffic is known only on average, so a tiny expectation is not believed
-        for last in range(first, len(expected) * (observed[first] > 0)):
-            seen, due = seen + observed[last], due + expected[last]
-            if seen > 1.3 * due and (seen - due) ** 2 > 2 * due * best:  # the chi-square bounds the ratio
-                rise = max(seen / due, 1.6)
-                best = max(best, seen * math.log(rise) - due * (rise - 1))
-    return best
+def _with_several_shops(sites: Sites, merchants: Array) -> Array:
+    if "group" not in sites.of_unit:
+        return np.empty(0, int)
+    units = np.isin(sites.of_unit["merchant"], merchants) & (sites.of_unit["group"] != NONE)
+    pairs = np.unique([sites.of_unit[kind][units] for kind in ("group", "merchant")], axis=1)
+    chains, shops = np.unique(pairs[0], return_counts=True)
+    return chains[shops >= 3]

@@ -36,7 +36,9 @@ class Sites:
                 found = units.join(table.select(*keys, "site"), on=keys, how="left", maintain_order="left")
                 of_unit[kind] = found["site"].cast(pl.Int32).fill_null(NONE).to_numpy()
                 weight = pl.col("n").sqrt()
-                tables.append(table.with_columns(kind=pl.lit(kind), prior=(_KIND_PRIOR[kind] * weight / weight.sum()).log()))
+                tables.append(
+                    table.with_columns(kind=pl.lit(kind), prior=(_KIND_PRIOR[kind] * weight / weight.sum()).log())
+                )
                 count += len(table)
         table = pl.concat(tables, how="diagonal").drop("site")
         return cls(table.with_columns(terminal=pl.when(pl.col("kind") == "terminal").then("terminal")), of_unit)

@@ -55,7 +55,19 @@ class Spells:
         following, victim = np.full(len(cards_of), -1, np.int32), np.zeros(len(cards_of), bool)
         leaves[ended], following[ended], victim[ended] = struck, later, True
         even = np.ones(len(victim))
-        spells = cls(cards_of, enters, leaves, following, victim, victim[cards_of], rate[cards_of], even, even, 1.0 * victim, length)
+        spells = cls(
+            cards_of,
+            enters,
+            leaves,
+            following,
+            victim,
+            victim[cards_of],
+            rate[cards_of],
+            even,
+            even,
+            1.0 * victim,
+            length,
+        )
         spells.activity_risk = _risk_from_activity(spells)
         spells.risk = spells.activity_risk.copy()
         return spells
@@ -98,7 +110,9 @@ class Baseline:
         nearby, nearby_risk = (np.convolve(values, _SMOOTHING)[7:-7] for values in (observed, at_risk))
         smooth = (nearby + 2) / (nearby_risk + 2 / overall)
         hazard = (observed + 20) / (at_risk + 20 / smooth)  # a tick's own count matters only where it is large
-        return cls(hazard, *(np.concatenate([[0], np.cumsum(values)]) for values in (hazard, observed, hazard * at_risk)))
+        return cls(
+            hazard, *(np.concatenate([[0], np.cumsum(values)]) for values in (hazard, observed, hazard * at_risk))
+        )
 
 
 def _episode_gap(card: Array, tick: Array, share: Array, last: Array) -> int:
@@ -107,7 +121,9 @@ def _episode_gap(card: Array, tick: Array, share: Array, last: Array) -> int:
     card, tick = card[distinct], tick[distinct]
     wait = np.where(np.diff(card, append=-1) == 0, np.diff(tick, append=0), 10**6)
     watched = np.minimum(wait, last[card] - tick) + 1
-    expected = np.array([share[card] @ np.clip(watched - first, 0, stop - first) for first, stop in pairwise(_BURST_EDGES)]) * len(card)
+    expected = np.array(
+        [share[card] @ np.clip(watched - first, 0, stop - first) for first, stop in pairwise(_BURST_EDGES)]
+    ) * len(card)
     observed = np.histogram(wait, _BURST_EDGES - 0.5)[0]
     bursts = observed > 2.5 * expected + 2 * np.sqrt(expected) + 1
     return int(_BURST_EDGES[1:][bursts].max(initial=2)) - 1

@@ -64,7 +64,15 @@ class Survey:
                    {currency} AS currency
             FROM scanned t WHERE fraud""")
         frauds = frauds.join(cards.select("card", "number"), on="card").with_columns(card="number").drop("number")
-        return cls(engine, columns, timeline, cards, units, frauds.sort(pl.all()), strays)
+        return cls(
+            engine,
+            columns,
+            timeline,
+            cards,
+            units,
+            frauds.sort("card", "tick", "amount", "merchant", "currency"),
+            strays,
+        )
 
     @property
     def today(self) -> int:

@@ -44,14 +44,18 @@ class Timeline:
         return (moments // self.step - self.origin).astype(np.int32)
 
     def date(self, tick: int) -> date:
-        return to_date((self.origin + min(int(tick), self.length - 1 - self.fraud_shift)) * self.step // DAY_MICROSECONDS)
+        return to_date(
+            (self.origin + min(int(tick), self.length - 1 - self.fraud_shift)) * self.step // DAY_MICROSECONDS
+        )
 
     def dates(self, ticks: Array) -> pl.Series:
         moments = (self.origin + np.minimum(ticks, self.length - 1 - self.fraud_shift).astype(np.int64)) * self.step
         return pl.Series(moments // DAY_MICROSECONDS).cast(pl.Date)
 
     def ticks_of(self, first: date, last: date) -> tuple[int, int]:
-        start, stop = (day * DAY_MICROSECONDS // self.step - self.origin for day in (day_number(first), day_number(last) + 1))
+        start, stop = (
+            day * DAY_MICROSECONDS // self.step - self.origin for day in (day_number(first), day_number(last) + 1)
+        )
         return max(start, 0), min(stop, self.length) - 1
 
 

@@ -30,7 +30,11 @@ def fraud_outlets(survey: Survey, sites: Sites, frauds: pl.DataFrame) -> pl.Data
         .with_columns(traffic=pl.col("n") * (pl.col("days").clip(7) / (pl.col("last") - pl.col("first") + 1)).clip(0, 1))
         .with_columns(expected_fraud_cards=pl.col("traffic") * usual_rate * pl.col("fraud_cards") / pl.col("frauds"))
         .with_columns(rise=pl.col("fraud_cards") / pl.col("expected_fraud_cards"))
-        .filter(pl.col("rise") >= 4, pl.col("fraud_cards") * (pl.col("rise").log() - 1) > _CLEAR_EXCESS / 2)
+        .with_columns(
+            is_clear=pl.col("fraud_cards") * (pl.col("rise").log() - 1) > _CLEAR_EXCESS,
+            is_much=pl.col("frauds") >= 0.25 * pl.col("traffic"),
+        )
+        .filter(pl.col("rise") >= 4, pl.col("is_clear") | pl.col("is_much"))
         .sort("site")
     )  # fmt: skip
     if outlets.is_empty():
@@ -46,16 +50,17 @@ def fraud_outlets(survey: Survey, sites: Sites, frauds: pl.DataFrame) -> pl.Data
     )
     own, by_chance = pl.col("own") / pl.col("fraud_cards"), pl.col("customers") / len(survey.cards)
     beyond_chance = (own > by_chance) & (pl.col("own") * ((own / by_chance).log() - 1 + by_chance / own) > 2)
-    is_clear = pl.col("fraud_cards") * (pl.col("rise").log() - 1) > _CLEAR_EXCESS
-    most_traffic = (pl.col("frauds") >= 0.25 * pl.col("traffic")) & (own >= 0.2)
+    is_clear, most_traffic = pl.col("is_clear"), pl.col("is_much") & (own >= 0.2)
     is_rogue = beyond_chance & (most_traffic | (is_clear & (pl.col("rise") >= 10) & (own >= 0.5)))
     is_test = pl.col("amount") < _SMALL_AMOUNT * pl.lit(frauds["amount"].median(), pl.Float64)
-    kind = pl.when(is_rogue).then(pl.lit("own-customers")).when(is_test).then(pl.lit("testing")).otherwise(pl.lit("cash-out"))
-    return (
-        outlets.join(customers, on="site", maintain_order="left")
-        .with_columns(kind=kind)
-        .filter(is_rogue | is_clear)
+    kind = (
+        pl.when(is_rogue)
+        .then(pl.lit("own-customers"))
+        .when(is_test)
+        .then(pl.lit("testing"))
+        .otherwise(pl.lit("cash-out"))
     )
+    return outlets.join(customers, on="site", maintain_order="left").with_columns(kind=kind).filter(is_rogue | is_clear)
 
 
 def charges_own_customers(scene: Scene, fit: Fit) -> bool:
@@ -66,7 +71,9 @@ def charges_own_customers(scene: Scene, fit: Fit) -> bool:
     there = frauds.filter(pl.col("site").is_in(fit.shops.tolist()))["card"].n_unique()
     traffic = scene.sites.column("n")[fit.shops].sum() / scene.survey.cards["n"].sum()
     others = scene.frauds.filter(~pl.col("card").is_in(struck["card"].implode()))
-    others_there = others.filter(pl.col("site").is_in(fit.shops.tolist()))["card"].n_unique() / (others["card"].n_unique() + 1)
+    others_there = others.filter(pl.col("site").is_in(fit.shops.tolist()))["card"].n_unique() / (
+        others["card"].n_unique() + 1
+    )
     return there >= 2 and there > len(victims) * max(0.6, 2 * traffic, 2 * others_there)
 
 

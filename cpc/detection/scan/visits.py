@@ -25,7 +25,9 @@ class Visits:
     @classmethod
     def ordered(cls, site: Array, tick: Array, spell: Array, sites: int, spells: Spells) -> "Visits":
         """Rows with no site or no spell (-1) are left out."""
-        keys = _packed(site.astype(np.int32, copy=False), tick.astype(np.int16, copy=False), spell.astype(np.int32, copy=False))
+        keys = _packed(
+            site.astype(np.int32, copy=False), tick.astype(np.int16, copy=False), spell.astype(np.int32, copy=False)
+        )
         keys.sort()
         return cls(*_unpacked(keys, sites, spells.card), spells)
 
