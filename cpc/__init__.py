@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cpc.errors import CpcError
+from cpc.version import VERSION
 
 if TYPE_CHECKING:
     from cpc.api.calibration import calibrate
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from cpc.api.screening import screen
     from cpc.api.simulation import simulate
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["CpcError", "calibrate", "detect", "profile", "queue", "replay", "scenarios", "screen", "simulate"]
 
 _HOMES = {

@@ -22,6 +22,6 @@ def suggestion(word: str, options: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:40])}."
 
 
-def require(condition: bool, message: str) -> None:
+def require(condition: object, message: str) -> None:
     if not condition:
         raise CpcError(message)

@@ -41,6 +41,11 @@ def to_date(number: int) -> date:
     return EPOCH + timedelta(days=int(number))
 
 
+def scalar(value: Any) -> float:
+    """A polars aggregate, whose declared type is any Python value, as the number that it is."""
+    return float(value)
+
+
 def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
     """The schema's columns in its order and types, null where the frame has none."""
     missing = [pl.Series(name, [None] * len(frame), kind) for name, kind in schema.items() if name not in frame.columns]

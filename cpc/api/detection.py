@@ -148,7 +148,10 @@ def _keep_known_by(as_of: date, lag: int, intake: Intake, rows: int, frauds: int
     """Count what --as-of hid, and say how."""
     if rows < intake.rows:
         intake.set_aside["after_as_of"] = intake.rows - rows
-    note = f"As of {as_of}: {counted(intake.rows - rows, 'later row')} and {counted(intake.frauds - frauds, 'fraud')} were not yet known."
+    note = (
+        f"As of {as_of}: {counted(intake.rows - rows, 'later row')} and "
+        f"{counted(intake.frauds - frauds, 'fraud')} were not yet known."
+    )
     intake.rows, intake.frauds = rows, frauds
     if "reported_at" in intake.columns or (intake.claims or {}).get("has_report_dates"):
         return [note]

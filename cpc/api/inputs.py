@@ -68,7 +68,8 @@ def compute_from(options: ComputeOptions, known: type = ComputeOptions, source: 
 @contextmanager
 def open_input(source: Source, options: InputOptions) -> Iterator[Opened]:
     compute = compute_from(options, InputOptions, source)
-    columns = Columns(**{key: value for key, value in options.items() if key in Columns.__dataclass_fields__})  # type: ignore[arg-type]
+    named: dict[str, Any] = {key: value for key, value in options.items() if key in Columns.__dataclass_fields__}
+    columns = Columns(**named)
     if saved := options.get("columns"):
         columns = columns.over(Columns.load(saved))
     reading = Reading(columns, options.get("fraud_reports"), options.get("where"))
@@ -84,6 +85,10 @@ def described(source: Source) -> str | None:
     if source is None:
         return None
     return mask_card_numbers(str(source)) if isinstance(source, str | Path) else "a data frame"
+
+
+def as_list(one_or_many: Any) -> list[Any]:
+    return list(one_or_many) if isinstance(one_or_many, list | tuple) else [one_or_many]
 
 
 def as_date(value: date | str | None, option: str) -> date | None:

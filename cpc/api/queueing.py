@@ -47,7 +47,7 @@ def queue(
     verdicts: Source = None,
     budget: int = 5,
     policy: PolicySource = DEFAULT_POLICY,
-    least_chance: float = 0.05,
+    least_chance: float = 0.001,
     as_of: date | str | None = None,
     seed: int = 0,
     **options: Unpack[InputOptions],

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from cpc.api.inputs import ComputeOptions, compute_from
+from cpc.api.inputs import ComputeOptions, as_list, compute_from
 from cpc.api.results import ReportedResult, run_record
 from cpc.bandits.policies import POLICIES, PolicySource, find_policy
 from cpc.engine.opening import open_mapper
@@ -55,7 +55,7 @@ def replay(
     check_cost: float = 50,
     reissue_cost: float = 9,
     typical_loss: float = 150,
-    least_chance: float = 0.05,
+    least_chance: float = 0.001,
     every: int = 7,
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
@@ -65,10 +65,11 @@ def replay(
     """Walk simulated worlds through the review queue, and count what each policy saves."""
     settings, compute = load_scenario(scenario, overrides), compute_from(options)
     check_fits_memory(settings)
-    asked: Sequence[Any] = policies if isinstance(policies, list | tuple) else [policies]
     chosen = [
         find_policy(source)
-        for source in dict.fromkeys(name for given in asked for name in (POLICIES if given == "all" else [given]))
+        for source in dict.fromkeys(
+            name for given in as_list(policies) for name in (POLICIES if given == "all" else [given])
+        )
     ]
     names = [policy.name for policy in chosen]
     require(len({*names, ORACLE}) == len(names) + 1 > 1, f"Give policies of different names, none of them '{ORACLE}'.")

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from cpc import __version__
 from cpc.output import check_folder, check_names, staged, to_json
+from cpc.version import VERSION
 
 FORMAT_VERSION = 1
 
 
 def run_record(engine: str, settings: dict[str, Any], seed: int | None = None) -> dict[str, Any]:
-    return {"version": __version__, "engine": engine, "settings": settings, "seed": seed}
+    return {"version": VERSION, "engine": engine, "settings": settings, "seed": seed}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from cpc.api.inputs import InputOptions, Source, compute_from, open_input
+from cpc.api.inputs import InputOptions, Source, as_list, compute_from, open_input
 from cpc.api.results import ReportedResult, run_record
 from cpc.detection.methods import BUILT_IN, MethodSource
 from cpc.errors import require
@@ -19,7 +19,7 @@ from cpc.screening.planting import prepare_background
 from cpc.screening.variants import variants_of
 from cpc.screening.workers import open_runner
 
-USUAL_WORLDS, RACE_WORLDS = 20, 200
+USUAL_WORLDS, RACE_WORLDS = 20, 400
 
 
 @dataclass(frozen=True)
@@ -63,18 +63,17 @@ def screen(
     race: bool = False,
     confidence: float = 0.95,
     as_of: bool = False,
+    false_alerts: bool = True,
     top_k: int = 5,
     timeout: float | None = None,
     out: str | Path | None = None,
     **options: Unpack[InputOptions],
 ) -> Screening:
     """Score methods on seeded worlds. docs/screening.md describes the options and the measures."""
-    variants = variants_of(
-        scenarios if isinstance(scenarios, list | tuple) else [scenarios], overrides or {}, victims, sweep or {}
-    )  # type: ignore[list-item]
-    entered = contestants(methods if isinstance(methods, list | tuple) else [methods])  # type: ignore[list-item]
+    variants = variants_of(as_list(scenarios), overrides or {}, victims, sweep or {})
+    entered = contestants(as_list(methods))
     worlds = worlds if worlds is not None else RACE_WORLDS if race else USUAL_WORLDS
-    rules = Rules(worlds, seed, top_k, as_of, confidence if race else None)
+    rules = Rules(worlds, seed, top_k, as_of, false_alerts and not race, confidence if race else None)
     require(timeout is None or timeout > 0, f"--timeout is {timeout}; give a number of seconds above 0.")
     compute, own_data, read = compute_from(options, InputOptions), None, {}
     Screening.check_out(out, background)
@@ -84,7 +83,10 @@ def screen(
             with open_input(background, options) as opened:
                 own_data, read = prepare_background(opened.engine, runner.scratch), opened.settings
         leaderboard = Campaign(variants, entered, rules, own_data, runner, journal).run()
-    settings = {"scenarios": list(dict.fromkeys(variant.scenario.name for variant in variants)), "victims": victims}
+    settings: dict[str, Any] = {
+        "scenarios": list(dict.fromkeys(variant.scenario.name for variant in variants)),
+        "victims": victims,
+    }
     settings |= {
         "methods": [method.name for method in entered],
         "set": dict(overrides or {}),

@@ -15,7 +15,8 @@ class TiedLinUcb:
 
     def __init__(self, ties: Array, model_of: Array, optimism: float) -> None:
         self.ties, self.model_of, self.optimism, self.rounds = ties, model_of, optimism, 0
-        self.covariance, self.weights = np.empty((0, 0)), np.empty(0)
+        self.covariance: Array = np.empty((0, 0))  # sized by the first context
+        self.weights: Array = np.empty(0)
 
     def choose(self, options: Options, rng: np.random.Generator) -> int | None:
         values = []

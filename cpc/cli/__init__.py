@@ -47,5 +47,8 @@ def _cause(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "Out of memory. Narrow the input, or lower --threads."
     if isinstance(error, OSError):
-        return f"{error.filename or 'A file'}: {error.strerror or error}. Check the path, its permissions and the free space."
+        return (
+            f"{error.filename or 'A file'}: {error.strerror or error}. "
+            "Check the path, its permissions and the free space."
+        )
     return str(error)

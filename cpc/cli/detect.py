@@ -22,7 +22,10 @@ def command(
         str,
         Option(
             metavar="NAME|FILE",
-            help="scan, llr, llr-weekly, count, smoothed-ratio, chi-square, mutual-information, jlh, or a .sql or .py file.",
+            help=(
+                "scan, llr, llr-weekly, count, smoothed-ratio, chi-square, mutual-information, jlh, or a .sql or "
+                ".py file."
+            ),
         ),
     ] = "scan",
     top: Annotated[int, Option(help="How many suspects to list. Alerts are always listed.")] = 10,

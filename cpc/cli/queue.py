@@ -21,7 +21,7 @@ def command(
     policy: Annotated[
         str | None, Option(metavar="NAME|FILE", help="How to choose; docs/review.md lists the policies.")
     ] = None,
-    least_chance: Annotated[float, Option(help="The chance of a breach below which a check doesn't pay.")] = 0.05,
+    least_chance: Annotated[float, Option(help="The chance of a breach below which a check doesn't pay.")] = 0.001,
     as_of: AsOf = None,
     seed: Seed = 0,
     json: Json = False,

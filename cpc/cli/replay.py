@@ -21,7 +21,7 @@ def command(
     check_cost: Annotated[float, Option(help="The cost of one check.")] = 50,
     reissue_cost: Annotated[float, Option(help="The cost of replacing a card.")] = 9,
     typical_loss: Annotated[float, Option(help="The loss per fraud, in a world without amounts.")] = 150,
-    least_chance: Annotated[float, Option(help="The chance of a breach below which a check doesn't pay.")] = 0.05,
+    least_chance: Annotated[float, Option(help="The chance of a breach below which a check doesn't pay.")] = 0.001,
     every: Annotated[int, Option(metavar="DAYS", help="Score the data afresh this often.")] = 7,
     seed: Seed = 0,
     set: Set = None,

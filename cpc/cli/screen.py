@@ -21,7 +21,7 @@ def command(
     method: Annotated[
         list[str] | None, Option(metavar="NAME|FILE", help="Repeat for each method. All built-in ones by default.")
     ] = None,
-    worlds: Annotated[int | None, Option(help="Worlds per scenario: 20, or at most 200 in a race.")] = None,
+    worlds: Annotated[int | None, Option(help="Worlds per scenario: 20, or at most 400 in a race.")] = None,
     victims: Annotated[
         float | None, Option(help="Move each breach to a merchant that gives about this many victims.")
     ] = None,
@@ -30,6 +30,9 @@ def command(
     race: Annotated[bool, Option("--race", help="Spend worlds on the methods that may still be best.")] = False,
     confidence: Annotated[float, Option(help="How sure a race must be to stop.")] = 0.95,
     as_of: Annotated[bool, Option("--as-of", help="Also measure the days and victims until first detection.")] = False,
+    false_alerts: Annotated[
+        bool, Option(help="Also run methods that raise alerts on each world without its breach.")
+    ] = True,
     top_k: Annotated[int, Option(help="The k of the top-k rate.")] = 5,
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="Stop a plug-in after this long; 20 or more by default.")
@@ -60,6 +63,7 @@ def command(
     }
     options |= {
         "as_of": as_of,
+        "false_alerts": false_alerts,
         "top_k": top_k,
         "timeout": timeout,
         "seed": seed,

@@ -28,7 +28,8 @@ def command(
 
     def show(result: "Simulation") -> None:
         say(
-            f"Simulated {result.scenario.name}: {counted(result.rows, 'transaction')}, {counted(result.frauds, 'fraud')}, "
+            f"Simulated {result.scenario.name}: {counted(result.rows, 'transaction')}, "
+            f"{counted(result.frauds, 'fraud')}, "
             f"{counted(len(result.truth.breaches), 'breach', 'breaches')}. Wrote {out}{', with report.html' * report}."
         )
 

@@ -32,15 +32,19 @@ def exposure_views(settings: Settings) -> dict[str, str]:
     weekly = "SELECT merchant, card, victim, CAST((day + 3) // 7 AS INTEGER) AS week FROM history"
     return {
         "first_frauds": f"""
-            SELECT card, min("timestamp") AS first_fraud FROM transactions WHERE fraud AND {in_exploit} GROUP BY card""",
+            SELECT card, min("timestamp") AS first_fraud FROM transactions WHERE fraud AND {in_exploit}
+            GROUP BY card""",
         "history": history.format(cutoff),
         "cooccurrence": f"SELECT * FROM (SELECT merchant, {counts} FROM ({pairs}) p GROUP BY merchant) m {_TOTALS}",
         "weekly_cooccurrence": f"""
             SELECT m.*, w.all_victims, w.all_cards,
-                   DATE '1970-01-01' + (7 * m.week - 3) AS window_start, DATE '1970-01-01' + (7 * m.week + 3) AS window_end
-            FROM (SELECT merchant, week, {counts} FROM (SELECT DISTINCT * FROM ({weekly}) h) p GROUP BY merchant, week) m
+                   DATE '1970-01-01' + (7 * m.week - 3) AS window_start,
+                   DATE '1970-01-01' + (7 * m.week + 3) AS window_end
+            FROM (SELECT merchant, week, {counts} FROM (SELECT DISTINCT * FROM ({weekly}) h) p
+            GROUP BY merchant, week) m
             JOIN (
                 SELECT week, cards AS all_cards, victims AS all_victims
-                FROM (SELECT week, {counts} FROM (SELECT DISTINCT card, victim, week FROM ({weekly}) h) p GROUP BY week) a
+                FROM (SELECT week, {counts} FROM (SELECT DISTINCT card, victim, week FROM ({weekly}) h) p
+                GROUP BY week) a
             ) w ON m.week = w.week""",
     }

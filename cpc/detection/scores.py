@@ -47,6 +47,7 @@ SCORES = {
     "mutual-information": Score(f"sign({_EXCESS}) * {_G_SQUARED} / (2 * all_cards * ln(2))"),
     "jlh": Score(
         f"""CASE WHEN {_EXCESS} > 0
-            THEN (victims / all_victims - cards / all_cards) * (victims / all_victims) / (cards / all_cards) ELSE 0 END"""
+            THEN (victims / all_victims - cards / all_cards) * (victims / all_victims) / (cards / all_cards)
+            ELSE 0 END"""
     ),
 }

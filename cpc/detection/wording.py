@@ -67,7 +67,7 @@ def alert_sentence(row: Row) -> str:
 
 def conclusion(suspects: pl.DataFrame, frauds: int, rows: int) -> str:
     if not frauds:
-        return f"There is no fraud in these {counted(rows, 'transaction')}, so there is nothing to trace."
+        return f"Read {counted(rows, 'transaction')} and no fraud, so there is nothing to trace."
     if suspects.is_empty():
         return "No common point found."
     first, alerts = suspects.row(0, named=True), suspects.filter("alert")
@@ -75,8 +75,7 @@ def conclusion(suspects: pl.DataFrame, frauds: int, rows: int) -> str:
         strongest = alert_sentence(alerts.row(0, named=True))
         return strongest if len(alerts) == 1 else f"{len(alerts)} leaks found. The clearest: c{strongest[1:]}"
     if first["alert"] is None:
-        return f"The top suspect is {place(first)}. {evidence(first)} This method only ranks; it raises no alerts.".replace(
-            "  ", " "
-        )
+        sentences = f"The top suspect is {place(first)}.", evidence(first), "This method ranks, and raises no alerts."
+        return " ".join(filter(None, sentences))
     odds = "" if first["probability"] is None else f", with probability {percent(first['probability'])}"
     return f"No common point found. The nearest miss is {place(first)}{odds}."

@@ -35,7 +35,7 @@ class Compute:
 
 class QueryError(CpcError):
     def __init__(self, step: str, cause: str) -> None:
-        self.step, self.cause = step, " ".join(cause.split("\n\nLINE")[0].split())[:600]
+        self.step, self.cause = step, " ".join(cause.split("\n\nLINE")[0].split())[:600].replace(" Error:", ":")
         super().__init__(f"{step} failed: {self.cause}")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -99,7 +99,7 @@ def identifier(name: str) -> str:
 def literal(value: object) -> str:
     import duckdb
 
-    return str(duckdb.ConstantExpression(value))  # type: ignore[arg-type]
+    return str(duckdb.ConstantExpression(value))
 
 
 def literals(values: Iterable[object]) -> str:

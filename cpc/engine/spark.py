@@ -74,7 +74,7 @@ class SparkEngine(Engine):
     def register(self, name: str, frame: Any) -> None:
         with _explained("Reading the data frame"):
             if not is_spark_frame(frame):
-                table = pl.DataFrame(frame).cast({pl.Enum: pl.String, pl.Categorical: pl.String, pl.UInt32: pl.Int64})  # type: ignore[dict-item]
+                table = pl.DataFrame(frame).cast({pl.Enum: pl.String, pl.Categorical: pl.String, pl.UInt32: pl.Int64})
                 path = self.scratch() / f"{name}-{uuid.uuid4().hex}.parquet"
                 table.write_parquet(path)
                 frame = self.session.read.parquet(str(path))

@@ -83,6 +83,7 @@ def match_claims(engine: Engine, rows: str, main: Staged, path: str | Path, colu
         "has_report_dates": "reported_at" in claims.chosen,
     }
     joined = f"""SELECT t.*, m.claimed IS NOT NULL AS claimed, m.claim_reported_at FROM {rows} t LEFT JOIN (
-        SELECT {", ".join(identity)}, true AS claimed, min(reported_at) AS claim_reported_at FROM claim_matches GROUP BY ALL
+        SELECT {", ".join(identity)}, true AS claimed, min(reported_at) AS claim_reported_at FROM claim_matches
+        GROUP BY ALL
     ) m ON {" AND ".join(f"t.{name} IS NOT DISTINCT FROM m.{name}" for name in identity)}"""
     return joined, account

@@ -9,7 +9,8 @@ from cpc.errors import require
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day-first", "month-first", "year-first"
 
 _CLOCK = re.compile(
-    r"(?P<gap>[ T,:_-]+|\sat\s)(?P<hour>\d{1,2})(?P<minute>:\d\d)(?P<second>:\d\d)?(?P<fraction>[.,]\d+)?(?P<half>\s?[AaPp][Mm])?$"
+    r"(?P<gap>[ T,:_-]+|\sat\s)(?P<hour>\d{1,2})(?P<minute>:\d\d)(?P<second>:\d\d)?"
+    r"(?P<fraction>[.,]\d+)?(?P<half>\s?[AaPp][Mm])?$"
 )
 _TOKEN = re.compile(r"\d+|[^\W\d]+|.")
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")

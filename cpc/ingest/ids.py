@@ -25,6 +25,8 @@ def id_reading(column: str, sample: pl.Series) -> str:
     text = f"CAST({column} AS VARCHAR)"
     if sample.cast(pl.String).str.contains("^(=\"|')").any():  # spreadsheets' ways of marking text
         return rf"""nullif(regexp_replace(trim({text}), '^(?:="(.*)"|''(.*))$', '\1\2'), '')"""
+    if sample.count() and sample.cast(pl.String).str.contains(r"^\d+\.0+$").all():  # saved from a float column
+        return rf"regexp_replace({text}, '\.0+$', '')"
     # Looking at the ends is much cheaper than trimming every id.
     return f"CASE WHEN {text} < '!' OR suffix({text}, ' ') THEN nullif(trim({text}), '') ELSE {text} END"
 

@@ -234,7 +234,8 @@ def _delimited(rejects: str, layout: _Layout, members: list[tuple[File, list[lis
         if len(row) >= len(names) and tuple(row) != layout.header
     ]
     relation = f"""read_csv({file_list([file.path for file in files])}, auto_detect = false, header = true,
-        skip = {layout.title_rows}, delim = {literal(layout.separator)}, quote = '"', escape = '"', compression = 'none',
+        skip = {layout.title_rows}, delim = {literal(layout.separator)}, quote = '"', escape = '"', compression =
+        'none',
         columns = {{{", ".join(f"{literals([name])}: 'VARCHAR'" for name in names)}}}, max_line_size = {MAX_LINE_BYTES},
         nullstr = [{literals(MISSING)}],
         store_rejects = true, rejects_table = '{rejects}', rejects_scan = '{rejects}_scans', rejects_limit = 10000)"""

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from cpc.errors import CpcError, require, suggestion
+from cpc.tables import scalar
 
 Vocabulary = Mapping[str, Sequence[str]]
 Chosen = dict[str, list[str]]
@@ -22,14 +23,46 @@ _ZONE = "(utc|gmt|local)?"
 
 # For each role, patterns for a name without case, spaces or punctuation. An earlier pattern beats a later one.
 TRANSACTIONS: Vocabulary = {
-    "card": (f"{_CARD}({_ID}|token|hash)(masked|hash)?|pan", f"{_CARD}(masked)?", f"(account|acct){_ID}?", _OWNER, f"({_CARD})?last(4|four)(digits)?"),
-    "merchant": (f"(merchant|merch|mrch|cardacceptor|acceptor){_ID}|mid", f"{_SHOP}{_ID}", "merchant", f"{_SHOP}(name|nm)?|dba(name)?", _TERMINAL, f"{_SHOP}?(description|descriptor)"),
+    "card": (
+        f"{_CARD}({_ID}|token|hash)(masked|hash)?|pan",
+        f"{_CARD}(masked)?",
+        f"(account|acct){_ID}?",
+        _OWNER,
+        f"({_CARD})?last(4|four)(digits)?",
+    ),
+    "merchant": (
+        f"(merchant|merch|mrch|cardacceptor|acceptor){_ID}|mid",
+        f"{_SHOP}{_ID}",
+        "merchant",
+        f"{_SHOP}(name|nm)?|dba(name)?",
+        _TERMINAL,
+        f"{_SHOP}?(description|descriptor)",
+    ),
     "name": (f"{_SHOP}(name|nm)|dba(name)?", _SHOP, f"{_SHOP}(description|descriptor)"),
-    "time": (f"{_TX}?(timestamp|datetime|dttm|ts){_ZONE}|transdatetranstime|dateandtime", f"{_TX}(date|dt){_ZONE}", f"(local)?(date|dt){_ZONE}", f"(created|occurred|authori[sz]ed|transacted|purchased){_WHEN}", "(unix|epoch)(time|timestamp|seconds|ms)?", f"(post|posted|posting|booking|settlement){_WHEN}", f"{_TX}?day({_ID}|index)?", f"{_TX}?(time|when){_ZONE}"),
-    "fraud": (f"(is|has|confirmed|{_TX})?fraud(ulent)?(flag|ind|indicator|label|yn|reported|confirmed|status)?", "(is)?(disputed?|chargeback)(flag|status)?", "label|class|target"),
-    "amount": (f"{_TX}?(amount|amt)", f"(billing|billed|{_TX})?(amount|amt)(usd|eur|gbp|[a-z]{{3}})?", "value|total|price|sum"),
+    "time": (
+        f"{_TX}?(timestamp|datetime|dttm|ts){_ZONE}|transdatetranstime|dateandtime",
+        f"{_TX}(date|dt){_ZONE}",
+        f"(local)?(date|dt){_ZONE}",
+        f"(created|occurred|authori[sz]ed|transacted|purchased){_WHEN}",
+        "(unix|epoch)(time|timestamp|seconds|ms)?",
+        f"(post|posted|posting|booking|settlement){_WHEN}",
+        f"{_TX}?day({_ID}|index)?",
+        f"{_TX}?(time|when){_ZONE}",
+    ),
+    "fraud": (
+        f"(is|has|confirmed|{_TX})?fraud(ulent)?(flag|ind|indicator|label|yn|reported|confirmed|status)?",
+        "(is)?(disputed?|chargeback)(flag|status)?",
+        "label|class|target",
+    ),
+    "amount": (
+        f"{_TX}?(amount|amt)",
+        f"(billing|billed|{_TX})?(amount|amt)(usd|eur|gbp|[a-z]{{3}})?",
+        "value|total|price|sum",
+    ),
     "currency": (f"{_TX}?(currency|ccy|curr)(code)?", "billingcurrency(code)?"),
-    "reported_at": (f"(fraud)?(report|reported|claim|claimed|dispute|disputed|chargeback){_WHEN}|date(reported|claimed)|reported",),
+    "reported_at": (
+        f"(fraud)?(report|reported|claim|claimed|dispute|disputed|chargeback){_WHEN}|date(reported|claimed)|reported",
+    ),
     "transaction_id": (f"{_TX}(id|no|nr|nbr|num|number|key|ref|reference)", "id|reference|rrn|arn"),
     "terminal": (_TERMINAL,),
     "group": (f"(merchant)?(chain|group)({_ID})?", "(merchant)?(chain|group)name"),
@@ -38,7 +71,7 @@ TRANSACTIONS: Vocabulary = {
     "category": ("(merchant)?category|mcc",),
     "region": ("(merchant)?region",),
     "online": ("(is)?online",),
-}  # fmt: skip
+}
 # These never stop a run: where two columns fit equally, the role stays empty.
 _NEVER_ASKED = ("name", "outcome", "category", "region", "online", "status", "transaction_id")
 _CLOCK = f"{_TX}?(local)?(time|tm)(ofday)?{_ZONE}"
@@ -130,4 +163,4 @@ def _owners_needed(sample: pl.DataFrame, card: str, owners: list[str]) -> list[s
     text = sample[card].cast(pl.String).str.strip_chars()
     shared = sample.group_by(card).agg(pl.col(owners[0]).n_unique())[owners[0]].mean()
     partial = text.str.contains(r"^\d{1,2}$|[*•]|[xX]{3}").all() or "last" in plain(card)
-    return owners[:1] if partial or shared > 1.5 else []  # type: ignore[operator]
+    return owners[:1] if partial or scalar(shared) > 1.5 else []

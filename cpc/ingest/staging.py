@@ -151,6 +151,7 @@ def _selection(raw: Raw, chosen: Chosen, others: dict[str, str]) -> str:
 
 def _joined_time(parts: list[str], first: pl.Series) -> str:
     if len(parts) >= 3:
+        parts[:3] = (rf"regexp_replace({part}, '\.0+$', '')" for part in parts[:3])  # saved from float columns
         year = f"CASE WHEN length({parts[0]}) = 2 THEN '20' ELSE '' END || {parts[0]}"
         parts = [f"{year} || '-' || {parts[1]} || '-' || {parts[2]}", *parts[3:]]
     elif first.cast(pl.String).str.contains("00:00").any():

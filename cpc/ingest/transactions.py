@@ -48,7 +48,8 @@ class Intake:
         if self.claims and self.claims["unmatched"]:
             examples = "; ".join(self.claims["unmatched_examples"])
             notes.append(
-                f"{self.claims['unmatched']:,} of {counted(self.claims['claims'], 'claim')} matched no transaction: {examples}."
+                f"{self.claims['unmatched']:,} of {counted(self.claims['claims'], 'claim')} matched no "
+                f"transaction: {examples}."
             )
         if self.claims and self.claims["without_key"]:
             notes.append(f"{counted(self.claims['without_key'], 'row')} of the claims named no transaction or card.")
@@ -93,6 +94,10 @@ def load_transactions(engine: Engine, source: Any, reading: Reading, name: str =
         rows = _filtered(engine, intake, rows, staged, columns, reading.where)
     engine.define(name, with_day_numbers(", ".join(f"{value} AS {column}" for column, value in columns.items()), rows))
     intake.frauds, intake.without_merchant = engine.count(name, "fraud"), engine.count(name, "merchant IS NULL")
+    require(
+        intake.without_merchant < intake.rows or not intake.rows,
+        f"{staged.raws[0].label}: the merchant column '{chosen['merchant']}' is empty. Pass --merchant COLUMN.",
+    )
     for note in intake.notes():
         notice(note)
     return intake
@@ -144,11 +149,15 @@ def _columns(engine: Engine, rows: str, staged: Staged) -> dict[str, str]:
 def _check_two_digit_years(engine: Engine, rows: str, staged: Staged, columns: Columns) -> None:
     """26-03-13 also reads as 26 March 2013. That misreading scatters a few days over many years."""
     if staged.date_order and not columns.date_format:
-        spread = f"SELECT count(DISTINCT year(happened)), count(DISTINCT day(happened)), count(DISTINCT month(happened)) FROM {rows}"
+        spread = (
+            "SELECT count(DISTINCT year(happened)), count(DISTINCT day(happened)), count(DISTINCT "
+            f"month(happened)) FROM {rows}"
+        )
         years, days, months = engine.query(spread).row(0)
         require(
             years < 6 or min(days, months if staged.date_order == "month-first" else days) > 3,
-            f"{staged.raws[0].label}: the dates seem to have the year first, in two digits. Pass --date-format year-first.",
+            f"{staged.raws[0].label}: the dates seem to have the year first, in two digits. "
+            "Pass --date-format year-first.",
         )
 
 

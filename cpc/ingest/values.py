@@ -14,6 +14,7 @@ from cpc.engine.base import Engine, literals
 from cpc.errors import CpcError
 from cpc.ingest import dates
 from cpc.ingest.options import Columns
+from cpc.tables import scalar
 
 TRUE = (
     "1",
@@ -34,7 +35,27 @@ TRUE = (
     "ja",
     "oui",
 )
-FALSE = ("0", "false", "False", "FALSE", "no", "No", "N", "n", "f", "0.0", "", "not fraud", "legitimate", "legit", "genuine", "falsch", "faux", "nein", "non")  # fmt: skip
+FALSE = (
+    "0",
+    "false",
+    "False",
+    "FALSE",
+    "no",
+    "No",
+    "N",
+    "n",
+    "f",
+    "0.0",
+    "",
+    "not fraud",
+    "legitimate",
+    "legit",
+    "genuine",
+    "falsch",
+    "faux",
+    "nein",
+    "non",
+)
 _SHAPE = r"regexp_replace(regexp_replace({}, '\d', '9', 'g'), '\pL', 'a', 'g')"
 
 
@@ -50,7 +71,7 @@ class ValueReader:
         if sample.dtype.is_temporal():
             return f"CAST({role} AS TIMESTAMP)"
         if sample.dtype.is_numeric() and sample.count():
-            return dates.from_number(role, sample.cast(pl.Float64).median())  # type: ignore[arg-type]
+            return dates.from_number(role, scalar(sample.cast(pl.Float64).median()))
         self.engine.register("time_sample", sample.cast(pl.String).drop_nulls().unique().to_frame("value"))
         for text in ("{}", dates.tidied("{}")):
             fitting = self._fitting_orders("time_sample", text.replace("{}", "value"))
@@ -144,7 +165,8 @@ class ValueReader:
         # A mark that isn't followed by three digits is decimal, whatever the rest of the column does.
         plain = rf"replace(regexp_replace({digits}, '[{thousands}](\d\d\d)', '\1', 'g'), ',', '.')"
         sign = rf"CASE WHEN regexp_matches({text}, '[-−(]') THEN -1 ELSE 1 END"
-        amount = rf"CASE WHEN regexp_full_match({text}, '\D*[\d.,''’\s\x{{a0}}\x{{202f}}]+\D*') THEN {sign} * TRY_CAST({plain} AS DOUBLE) END"
+        is_number = rf"regexp_full_match({text}, '\D*[\d.,''’\s\x{{a0}}\x{{202f}}]+\D*')"
+        amount = f"CASE WHEN {is_number} THEN {sign} * TRY_CAST({plain} AS DOUBLE) END"
         unread = f"SELECT min({text}) FROM {self.table} WHERE {amount} IS NULL AND regexp_matches({text}, '[\\pL\\d]')"
         if (value := self.engine.query(unread).item()) is not None:
             raise CpcError(f"{self.locate(value)}: '{value[:60]}' is not an amount. Mend it, or pass --amount none.")
@@ -184,6 +206,6 @@ def _decimal_mark(amounts: pl.Series) -> str | None:
     votes = {}
     for mark, other in ((".", ","), (",", ".")):
         this, that = re.escape(mark), re.escape(other)
-        pattern = rf"{this}(\d\d?|\d{{4,}})(\D*$)|{that}\d{{3}}{this}\d|(\d{{4}}|^\D*0){this}\d|{that}\d{{3}}{that}"
+        pattern = rf"{this}(\d\d?|\d{{4,}})(\D*$)|{this}\d+[eE][+-]?\d|{that}\d{{3}}{this}\d|(\d{{4}}|^\D*0){this}\d|{that}\d{{3}}{that}"
         votes[mark] = amounts.str.contains(pattern).sum()
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 BLUE, ORANGE, GREEN, RED, SKY, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#595959"
 _PALETTE = [BLUE, RED, GREEN, ORANGE, SKY, PINK, "#000000", "#999999", "#F0E442"]
+_PALE_ORANGE, _PALE_BLUE = "#F9E5B8", "#D3ECF9"
 _WIDTH, _HEIGHT = 360, 170
 _MOST_POINTS = 120
 _CONFIG = {
@@ -42,7 +43,7 @@ def draw(chart: Any, height: int = _HEIGHT, width: int = _WIDTH) -> Markup:
 
 
 def _of(table: pl.DataFrame) -> alt.Chart:
-    return alt.Chart({"values": table.with_columns(pl.col(pl.Date).cast(pl.String)).to_dicts()})  # type: ignore[arg-type]
+    return alt.Chart({"values": table.with_columns(pl.col(pl.Date).cast(pl.String)).to_dicts()})
 
 
 def _date(field: str = "date", title: str = "date") -> alt.X:
@@ -64,7 +65,7 @@ def _shading(periods: Sequence[Period]) -> alt.Chart:
         {"date": pl.Date, "until": pl.Date, "what": pl.String},
         orient="row",
     )
-    return _of(table).mark_rect(opacity=0.25).encode(x=_date(), x2="until:T", color="what:N")
+    return _of(table).mark_rect().encode(x=_date(), x2="until:T", color="what:N")
 
 
 def over_time(
@@ -76,14 +77,15 @@ def over_time(
     layout: str = "~s",
     dates: str = "date",
 ) -> Markup:
-    """Columns of `table` as bars and lines in the given colours, on shaded periods. A long table is thinned to means."""
+    """Columns of `table` as bars and lines in the given colours, on shaded periods. A long table is thinned to
+    means."""
     step = -(-len(table) // _MOST_POINTS) or 1
     table = (
         table.group_by_dynamic("date", every=f"{step}d")
         .agg(pl.all().mean())
         .with_columns(until=pl.col("date") + timedelta(step))
     )
-    shades = {what: ORANGE if "leak" in what else SKY for _, _, what in periods}
+    shades = {what: _PALE_ORANGE if "leak" in what else _PALE_BLUE for _, _, what in periods}
     colour, y = (
         _colour("what", bars | lines | shades),
         alt.Y("value:Q", title=title, axis={"format": layout, "tickCount": 4}),
@@ -100,9 +102,7 @@ def over_time(
     return draw(alt.layer(*layers))
 
 
-def lines(
-    table: pl.DataFrame, x: alt.X | str, y: str, series: str | None, titles: tuple[str, str], log: str = ""
-) -> Markup:
+def lines(table: pl.DataFrame, x: str, y: str, series: str | None, titles: tuple[str, str], log: str = "") -> Markup:
     """`log` names the axes, x or y, that are logarithmic."""
     across = (
         _date(x, titles[0])
@@ -111,7 +111,7 @@ def lines(
     )
     up = alt.Y(f"{y}:Q", title=titles[1], scale={"type": "log"} if "y" in log else {})
     chart = _of(table).mark_line(point=len(table) < 100, color=BLUE).encode(x=across, y=up)
-    return draw(chart.encode(color=f"{series}:N", shape=f"{series}:N") if series else chart, height=200)
+    return draw(chart.encode(color=f"{series}:N") if series else chart, height=200)
 
 
 def histogram(table: pl.DataFrame, start: str, stop: str, count: str, titles: tuple[str, str]) -> Markup:
@@ -142,7 +142,12 @@ def bars(
 ) -> Markup:
     table = pl.DataFrame(rows, {"label": pl.String, "value": pl.Float64}, orient="row")
     table = table.with_columns(colour=pl.Series([RED if flag else BLUE for flag in flagged or [False] * len(rows)]))
-    x = alt.X("value:Q", title=title, axis={"format": layout, "tickCount": 5})
+    x = alt.X(
+        "value:Q",
+        title=title,
+        axis={"format": layout, "tickCount": 5},
+        scale={"domain": [0, 1]} if layout == "~%" else {},
+    )
     y = alt.Y("label:N", title=what, sort=table["label"].to_list())
     return draw(_of(table).mark_bar().encode(x=x, y=y, color=alt.Color("colour:N", scale=None)), 19 * len(table), 260)
 

@@ -35,9 +35,13 @@ _CURVE_AXES = {
 @cache
 def _templates() -> Environment:
     environment = Environment(
-        loader=PackageLoader("cpc.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True,
+        loader=PackageLoader("cpc.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(str(value))[:2_000],
-    )  # fmt: skip
+    )
     environment.globals |= {
         "wording": wording,
         "tables": tables,
@@ -61,16 +65,28 @@ def detection_page(conclusion: str, ranking: Ranking, intake: Intake, run: Row) 
     has_odds = bool(best) and best[0]["probability"] is not None
     overview = best and charts.bars(
         [(label, row["probability" if has_odds else "score"]) for label, row in labels],
-        "probability of a leak" if has_odds else "score", "suspect", [bool(row["alert"]) for row in best], "~%" if has_odds else "~g",
-    )  # fmt: skip
+        "probability of a leak" if has_odds else "score",
+        "suspect",
+        [bool(row["alert"]) for row in best],
+        "~%" if has_odds else "~g",
+    )
     cards = [
         [mask_card(card), shown_id(merchant), str(day), f"{chance:.1%}", _money(loss, currency), action]
         for card, merchant, day, chance, loss, currency, action in ranking.cards_at_risk.head(_CARDS_SHOWN).rows()
     ]
     return _render(
-        "detect", run, conclusion=conclusion, ranking=ranking, alerts=alerts, drawn=drawn, overview=overview, intake=intake, cards=cards,
-        misses=suspects.filter(~pl.col("alert").fill_null(False)), money=_money,
-    )  # fmt: skip
+        "detect",
+        run,
+        conclusion=conclusion,
+        ranking=ranking,
+        alerts=alerts,
+        drawn=drawn,
+        overview=overview,
+        intake=intake,
+        cards=cards,
+        misses=suspects.filter(~pl.col("alert").fill_null(False)),
+        money=_money,
+    )
 
 
 def _money(amount: float, currency: str | None) -> str:
@@ -137,10 +153,16 @@ def world_page(scenario: Scenario, rows: int, frauds: int, portrait: Portrait, r
             )
         )
     listed = [
-        [breach["kind"], ", ".join(map(str, breach["merchants"][:8])), f"{breach['leak_start']} to {breach['leak_end']}",
-         f"{breach['exploit_start']} to {breach['exploit_end']}", f"{breach['exposed_cards']:,}", f"{breach['victims']:,}"]
+        [
+            breach["kind"],
+            ", ".join(map(str, breach["merchants"][:8])),
+            f"{breach['leak_start']} to {breach['leak_end']}",
+            f"{breach['exploit_start']} to {breach['exploit_end']}",
+            f"{breach['exposed_cards']:,}",
+            f"{breach['victims']:,}",
+        ]
         for breach in breaches.to_dicts()
-    ]  # fmt: skip
+    ]
     return _render(
         "simulate",
         run | {"settings": {"scenario": scenario.name}},

@@ -19,7 +19,7 @@ def number(value: float | None, layout: str = ",") -> str:
 
 
 def mean(interval: Row | None, layout: str = ".2f") -> str:
-    return number(interval and interval["mean"], layout)
+    return number(interval["mean"] if interval else None, layout)
 
 
 def ranged(interval: Row | None, layout: str = ".2f") -> str:
@@ -121,7 +121,8 @@ def power_table(board: "Leaderboard") -> Table:
 
 def failures(board: "Leaderboard") -> list[str]:
     return [
-        f"{row['method']} failed in {row['failures']} of {row['worlds']} worlds of {scenario_label(row)}, which count as misses: {row['errors'][0]}"
+        f"{row['method']} failed in {row['failures']} of {row['worlds']} worlds of {scenario_label(row)}, "
+        f"which count as misses: {row['errors'][0]}"
         for row in board.results
         if row["failures"]
     ]

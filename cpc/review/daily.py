@@ -13,6 +13,7 @@ from cpc.review.selection import Desk
 from cpc.review.verdicts import check_verdicts, still_open
 from cpc.tables import SUSPECTS
 
+_NEAR_MISS = 0.05
 CHECKS = pl.Schema({"position": pl.Int64(), **SUSPECTS, "segment": pl.String(), "reason": pl.String()})
 
 
@@ -34,18 +35,15 @@ def todays_checks(engine: Engine, verdicts: pl.DataFrame, policy: NamedPolicy, d
 
     chosen = desk.choose(still_open(engine, leads, dict(verdicts.select("merchant", "date").rows())), learner, today)
     rows = [
-        lead.suspect
-        | {"position": position, "segment": segments.names[lead.option.node], "reason": _reason(lead, desk)}
+        lead.suspect | {"position": position, "segment": segments.names[lead.option.node], "reason": _reason(lead)}
         for position, lead in enumerate(chosen, 1)
     ]
     return pl.DataFrame(rows, CHECKS)
 
 
-def _reason(lead: Lead, desk: Desk) -> str:
+def _reason(lead: Lead) -> str:
     row = lead.suspect
-    standing = (
-        "An alert" if row["alert"] else "A near miss" if row["probability"] >= desk.least_chance else "A long shot"
-    )
+    standing = "An alert" if row["alert"] else "A near miss" if row["probability"] >= _NEAR_MISS else "A long shot"
     reason = (
         f"{standing}: probability {wording.percent(row['probability'])}, {wording.window(row)}. {wording.evidence(row)}"
     )

@@ -15,7 +15,7 @@ from cpc.ingest.lists import KNOWN
 from cpc.review.segments import Segments
 from cpc.tables import conform
 
-LEADS = 40
+LEADS = 100
 _BANDS = (0.1, 0.5)  # of the probability; leads of one segment and band are one arm
 
 

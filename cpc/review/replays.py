@@ -32,7 +32,10 @@ def summarise(worlds: list[dict[str, Any]]) -> list[Row]:
 
     rows = [
         {"policy": policy, "worlds": len(worlds)}
-        | {name: mean_interval(world[policy][name] for world in worlds) for name in worlds[0][policy]}
+        | {
+            name: mean_interval((world[policy][name] for world in worlds), nonnegative=name != "net_saving")
+            for name in worlds[0][policy]
+        }
         | {
             "regret": gap(ORACLE, policy),
             "over_greedy": gap(policy, "greedy") if "greedy" in worlds[0] and policy != "greedy" else None,
@@ -44,8 +47,11 @@ def summarise(worlds: list[dict[str, Any]]) -> list[Row]:
 
 def conclusion(rows: list[Row]) -> str:
     best = rows[0]
-    sentence = f"{best['policy']} saves the most: {best['net_saving']['mean']:,.0f} net per world, over {counted(best['worlds'], 'world')}."
-    if best["over_greedy"]:
+    sentence = (
+        f"{best['policy']} saves the most: {best['net_saving']['mean']:,.0f} net per world, over "
+        f"{counted(best['worlds'], 'world')}."
+    )
+    if best["over_greedy"] and best["worlds"] > 1:
         sentence += (
             " It clearly beats greedy." if best["over_greedy"]["low"] > 0 else " It can't be told apart from greedy."
         )

@@ -24,7 +24,8 @@ class Segments:
     def found_in(cls, engine: Engine, table: str) -> "Segments":
         category = "CAST(max(category) AS VARCHAR)" if "category" in engine.columns(table) else "CAST(NULL AS VARCHAR)"
         merchants = engine.query(
-            f"SELECT merchant, count(*) AS n, {category} AS category FROM {table} WHERE merchant IS NOT NULL GROUP BY merchant"
+            f"SELECT merchant, count(*) AS n, {category} AS category FROM {table} WHERE merchant IS NOT NULL "
+            "GROUP BY merchant"
         ).sort("n")
         if merchants["category"].count():
             traffic = (
@@ -43,7 +44,8 @@ class Segments:
         engine.register("segments", merchants)
         habits = engine.query(f"""
             SELECT used, count(*) AS cards FROM (
-                SELECT bit_or(1 << s.segment) AS used FROM {table} t JOIN segments s ON t.merchant = s.merchant GROUP BY t.card
+                SELECT bit_or(1 << s.segment) AS used FROM {table} t JOIN segments s ON t.merchant = s.merchant
+                GROUP BY t.card
             ) c GROUP BY used ORDER BY used""")
         uses = habits["used"].to_numpy()[:, None] >> np.arange(len(names)) & 1
         shared = uses.T * habits["cards"].to_numpy() @ uses

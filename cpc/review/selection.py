@@ -33,9 +33,14 @@ class Desk:
         for flood_allowed in (False, True):
             while len(chosen) < self.budget:
                 offered = [
-                    lead for lead in waiting
-                    if (lead.suspect["alert"] if flood_allowed else all(taken[near] < max(self.budget // 2, 1) for near in lead.neighbourhoods))
-                ]  # fmt: skip
+                    lead
+                    for lead in waiting
+                    if (
+                        lead.suspect["alert"]
+                        if flood_allowed
+                        else all(taken[near] < max(self.budget // 2, 1) for near in lead.neighbourhoods)
+                    )
+                ]
                 index = (
                     policy.choose(Options([lead.option for lead in offered], self.least_chance), rng)
                     if offered

@@ -64,7 +64,8 @@ def still_open(engine: Engine, leads: list[Lead], checked: dict[str, date]) -> l
                count(CASE WHEN known_day > checked_day THEN 1 END) AS later
         FROM (
             SELECT c.shop, c.checked_day, min(f.known_day) AS known_day
-            FROM transactions t JOIN checked c ON CAST(t.merchant AS VARCHAR) = c.shop AND t.day BETWEEN c.first_day AND c.last_day
+            FROM transactions t JOIN checked c ON CAST(t.merchant AS VARCHAR) = c.shop AND t.day BETWEEN c.first_day
+            AND c.last_day
             LEFT JOIN known_frauds f ON t.card = f.card AND f.day > t.day
             WHERE NOT t.fraud GROUP BY c.shop, c.checked_day, t.card
         ) v GROUP BY shop""")

@@ -1,6 +1,5 @@
 """One world, walked day by day under each policy."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -47,50 +46,49 @@ class Walk:
             for breach, shops in self.truth.breaches.select("breach", "merchants").rows()
             for shop in shops
         }
+        self.leak_starts = dict(self.truth.breaches.select("breach", "leak_start").rows())
         self.scorings: dict[object, list[Lead]] = {}  # shared by policies that have confirmed the same by the same days
 
     def under(self, policy: NamedPolicy) -> Ledger:
-        learner = policy.start(self.segments.graph)
-        return self._walk(lambda leads, day, _: self.desk.choose(leads, learner, day), learner.update)
-
-    def under_oracle(self) -> Ledger:
-        """It knows which leads are real, and checks those that pay, as soon as they are listed."""
-
-        def choose(leads: list[Lead], day: date, confirmed: Confirmed) -> list[Lead]:
-            real = {self.breach_at[lead.merchant]: lead for lead in leads if lead.merchant in self.breach_at}
-            gains = {
-                breach: self._gain({breach: (lead.merchant, day)})
-                for breach, lead in real.items()
-                if breach not in confirmed
-            }
-            best = sorted(gains, key=lambda breach: -gains[breach])[: self.desk.budget]
-            return [real[breach] for breach in best if gains[breach] > self.costs.check]
-
-        return self._walk(choose, lambda *_: None)
-
-    def _walk(self, choose: Callable[[list[Lead], date, Confirmed], list[Lead]], learn: Callable) -> Ledger:
+        learner, leads, checks = policy.start(self.segments.graph), list[Lead](), 0
         confirmed: Confirmed = {}
         checked: dict[str, date] = {}
-        leads, checks = list[Lead](), 0
         for number in range(1, self.scenario.days + 1):
             day = self.scenario.start + timedelta(number - 1)
             if number % self.costs.every == 0:
                 leads = self._leads(day, confirmed, checked)
-            for lead in choose(leads, day, confirmed):
-                breach = self.breach_at.get(lead.merchant)
-                is_real = breach is not None and self._leak_start(breach) <= day
-                if is_real and breach is not None:
+            for lead in self.desk.choose(leads, learner, day):
+                breach = self.breach_at.get(lead.merchant, -1)
+                if is_real := self.leak_starts.get(breach, date.max) <= day:
                     confirmed.setdefault(breach, (lead.merchant, day))
-                learn(lead.option, float(is_real))
+                learner.update(lead.option, float(is_real))
                 checked[lead.merchant], checks = day, checks + 1
                 leads = [other for other in leads if other.merchant != lead.merchant]
-        prevented, reissued = self._loss(self._prevented(confirmed)), self._reissued(confirmed)
+        return self._ledger(confirmed, checks)
+
+    def under_oracle(self) -> Ledger:
+        """It confirms each breach on its first day, where that pays."""
+        at_once = [{breach: ("", start)} for breach, start in self.leak_starts.items()]
+        paying = {k: v for one in at_once if (self._ledger(one, 1)["net_saving"] or 0) > 0 for k, v in one.items()}
+        return self._ledger(paying, len(paying))
+
+    def _ledger(self, confirmed: Confirmed, checks: int) -> Ledger:
+        frauds = self._prevented(confirmed)
+        prevented = (
+            float(frauds["amount"].sum()) if "amount" in frauds.columns else len(frauds) * self.costs.typical_loss
+        )
+        reissued = self._stopped(self.truth.exposed, confirmed).filter(~pl.col("later"))["card"].n_unique()
         spent = checks * self.costs.check + reissued * self.costs.reissue
-        waits = [(day - self._leak_start(breach)).days for breach, (_, day) in confirmed.items()]
+        waits = [(day - self.leak_starts[breach]).days for breach, (_, day) in confirmed.items()]
         return {
-            "net_saving": prevented - spent, "fraud_prevented": prevented, "costs": spent, "checks": checks, "cards_reissued": reissued,
-            "breaches_found": len(confirmed), "days_to_detection": sum(waits) / len(waits) if waits else None,
-        }  # fmt: skip
+            "net_saving": prevented - spent,
+            "fraud_prevented": prevented,
+            "costs": spent,
+            "checks": checks,
+            "cards_reissued": reissued,
+            "breaches_found": len(confirmed),
+            "days_to_detection": sum(waits) / len(waits) if waits else None,
+        }
 
     def _leads(self, day: date, confirmed: Confirmed, checked: dict[str, date]) -> list[Lead]:
         self.engine.register("prevented", self._prevented(confirmed).select("card", "timestamp"))
@@ -100,9 +98,6 @@ class Walk:
         if key not in self.scorings:
             self.scorings[key] = find_leads(self.engine, self.segments, dict(confirmed.values()))
         return still_open(self.engine, self.scorings[key], checked)
-
-    def _leak_start(self, breach: int) -> date:
-        return self.truth.breaches.filter(breach=breach)["leak_start"][0]
 
     def _stopped(self, table: pl.DataFrame, confirmed: Confirmed) -> pl.DataFrame:
         days = pl.DataFrame(
@@ -116,12 +111,3 @@ class Walk:
 
     def _prevented(self, confirmed: Confirmed) -> pl.DataFrame:
         return self._stopped(self.truth.frauds, confirmed).filter("later")
-
-    def _reissued(self, confirmed: Confirmed) -> int:
-        return self._stopped(self.truth.exposed, confirmed).filter(~pl.col("later"))["card"].n_unique()
-
-    def _loss(self, frauds: pl.DataFrame) -> float:
-        return float(frauds["amount"].sum()) if "amount" in frauds.columns else len(frauds) * self.costs.typical_loss
-
-    def _gain(self, confirmed: Confirmed) -> float:
-        return self._loss(self._prevented(confirmed)) - self._reissued(confirmed) * self.costs.reissue

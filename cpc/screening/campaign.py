@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cpc import __version__
 from cpc.detection.methods import MethodSource, find_method
 from cpc.detection.protocol import Method
 from cpc.errors import require
@@ -20,6 +19,7 @@ from cpc.screening.variants import Variant
 from cpc.screening.workers import Runner
 from cpc.seeds import derive, stream
 from cpc.text import counted
+from cpc.version import VERSION
 
 MAX_WORLDS = 100_000
 _RACE_ROUND = 4  # worlds between looks; fixed, so that the number of workers changes nothing
@@ -34,6 +34,7 @@ class Rules:
     seed: int
     top_k: int
     as_of: bool
+    false_alerts: bool
     race_confidence: float | None
 
     def __post_init__(self) -> None:
@@ -139,7 +140,7 @@ class Campaign:
         rules = self.rules
         seed = derive(rules.seed, "world", world)
         return Job(
-            variant.scenario, seed, tuple(methods), rules.top_k, rules.as_of, not rules.race_confidence, self.background
+            variant.scenario, seed, tuple(methods), rules.top_k, rules.as_of, rules.false_alerts, self.background
         )
 
     def _record(self, variant: Variant, world: int, method: Method, trial: Trial) -> None:
@@ -153,14 +154,14 @@ class Campaign:
         scenario = variant.scenario.model_dump_json(exclude={"name", "description"})
         rules, data = self.rules, self.background and self.background.fingerprint
         parts = (
-            __version__,
+            VERSION,
             scenario,
             data,
             rules.seed,
             world,
             rules.top_k,
             rules.as_of,
-            not rules.race_confidence,
+            rules.false_alerts,
             method.name,
             method.source,
         )

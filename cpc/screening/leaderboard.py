@@ -54,11 +54,13 @@ def summarise(
                 row["ordered_by"] = measure
                 if row is not rows[0]:
                     row["behind_leader"] = _difference(own[rows[0]["method"]], own[row["method"]], measure)
-            conclusions.append(_race_sentence(races[number]) if races else _sentence(variant, rows, measure))
+            sentence = _race_sentence(races[number]) if races else _sentence(variant, rows, measure)
+            conclusions.append(sentence + _shortfall(variant, rows[0]))
         else:
             raised = [f"{row['method']} {row['false_alerts']['mean']:.0%}" for row in rows if row["false_alerts"]]
             conclusions.append(
-                f"{variant.label} has no breach. Worlds with a false alert: {', '.join(raised) or 'no method raises alerts'}."
+                f"{variant.label} has no breach. Worlds with a false alert: "
+                f"{', '.join(raised) or 'no method raises alerts'}."
             )
         results += rows
     return Leaderboard(results, _victims_needed(results), races, conclusions, top_k)
@@ -79,7 +81,7 @@ def _row(variant: Variant, method: str, by_world: dict[int, Trial], cards: int |
             name in _RANKING or (name in _HITS and any(t.get(name) is not None for t in trials))
         )
         values = (0 if applies and "error" in trial else trial.get(name) for trial in trials)  # a failure is a miss
-        row[name] = mean_interval(values, None if name in _AMOUNTS else (0, 1))
+        row[name] = mean_interval(values, None if name in _AMOUNTS else (0, 1), nonnegative=True)
     return row | {
         "ordered_by": None,
         "behind_leader": None,
@@ -124,11 +126,23 @@ def _sentence(variant: Variant, rows: list[Row], measure: str) -> str:
     return sentence + (", clearly ahead of the others." if rivals else ".")
 
 
+def _shortfall(variant: Variant, row: Row) -> str:
+    asked = sum((breach.victims or 0) * breach.count for breach in variant.scenario.breaches if not breach.false_lead)
+    if not row["victims"] or row["victims"]["high"] > 0.7 * asked:
+        return ""
+    return (
+        f" Its merchants gave only {row['victims']['mean']:.0f} of the {asked:g} victims asked for; "
+        "raise breaches.used."
+    )
+
+
 def _race_sentence(race: Row) -> str:
     verdict = "wins the race" if race["decided"] else "leads an undecided race (raise --worlds)"
     return (
-        f"{race['scenario']}: {race['winner']} {verdict}. It is within {MARGIN} of the best top-1 rate with probability "
-        f"{race['confidence']:.0%}, after {race['evaluations']:,} evaluations; an even split takes {race['even_split']:,}."
+        f"{race['scenario']}: {race['winner']} {verdict}. "
+        f"It is within {MARGIN} of the best top-1 rate with probability "
+        f"{race['confidence']:.0%}, after {race['evaluations']:,} evaluations; "
+        f"an even split takes {race['even_split']:,}."
     )
 
 

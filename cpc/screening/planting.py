@@ -47,20 +47,22 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
     rows = engine.count("loaded", "merchant IS NOT NULL")
     require(
         0 < rows <= MAX_ROWS_IN_MEMORY,
-        f"--background has {counted(rows, 'row')} with a merchant; it needs 1 to {MAX_ROWS_IN_MEMORY:,}. Choose cards with --where.",
+        f"--background has {counted(rows, 'row')} with a merchant; it needs 1 to {MAX_ROWS_IN_MEMORY:,}. "
+        "Choose cards with --where.",
     )
     engine.define("transactions", "SELECT * FROM loaded")
     period = mark_exposed(engine, "marked")
     if period.breaches:
         notice(
-            f"The background has {counted(period.breaches, 'breach', 'breaches')} of its own; the exposed cards are left out."
+            f"The background has {counted(period.breaches, 'breach', 'breaches')} of its own; "
+            "the exposed cards are left out."
         )
     kept = [name for name in _KEPT if name in engine.columns("marked")]
-    frame = (
+    unexposed = (
         engine.local_frame("marked").filter(~pl.col("exposed")).select("card", "merchant", "timestamp", "fraud", *kept)
     )
     frame = (
-        frame.with_columns((pl.col("^(card|merchant|terminal|chain)$").rank("dense") - 1).cast(pl.Int32))
+        unexposed.with_columns((pl.col("^(card|merchant|terminal|chain)$").rank("dense") - 1).cast(pl.Int32))
         .sort("card", "timestamp", pl.exclude("card", "timestamp"))
         .collect()
     )
@@ -145,10 +147,18 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
     untouched = np.ones(len(rows), bool)
     untouched[frauds.row[own]] = False
     places = [
-        (number, leak.settings.kind, leak.merchants.tolist(), None, None, leak.settings.leak_start,
-         min(leak.settings.leak_end, scenario.end), *leak.exploit_window(scenario.end))
+        (
+            number,
+            leak.settings.kind,
+            leak.merchants.tolist(),
+            None,
+            None,
+            leak.settings.leak_start,
+            min(leak.settings.leak_end, scenario.end),
+            *leak.exploit_window(scenario.end),
+        )
         for number, leak in enumerate(leaks)
-    ]  # fmt: skip
+    ]
     at = np.concatenate([np.empty(0, int), *exposed])
     truth = Truth.of(
         pl.DataFrame(places, BREACHES, orient="row"),
@@ -164,7 +174,7 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
 
 def _moved(breach: Breach, shift: timedelta, merchants: Merchants, rng: np.random.Generator) -> Breach:
     """Real merchants' shares can't be pinned, so a share becomes the rank of a merchant of about that size."""
-    changes = {"merchant_id": None, "region_rank": None, "category": None}
+    changes: dict[str, int | None] = {"merchant_id": None, "region_rank": None, "category": None}
     if breach.share is not None:
         miss = np.abs(np.log(np.sort(merchants.share)[:0:-1] / breach.share))
         changes |= {"share": None, "size_rank": int(rng.choice(np.flatnonzero(miss <= miss.min() + 0.1))) + 1}

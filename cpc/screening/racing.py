@@ -7,8 +7,9 @@ from cpc.bandits.thompson import Thompson
 from cpc.tables import Array
 
 MARGIN = 0.05  # a candidate this close to the best top-1 rate is as good
-_DRAWS = 4_000
-_FIRST_WORLDS = 4
+_DRAWS = 2_000
+_FIRST_WORLDS = 8
+_CAUTION = 10  # a race is looked at many times, so each look must be this much surer than was asked
 
 
 class Race:
@@ -17,13 +18,13 @@ class Race:
         self.confidence, self.rng, self.worlds = confidence, rng, 0
 
     def entrants(self) -> list[int]:
-        """Who runs on the next world: all at first, then the winner of a Thompson draw and its challenger."""
+        """Who runs on the next world: all at first, then the winners of Thompson draws, at most two in five."""
         self.worlds += 1
         count = len(self.options)
         if self.worlds <= _FIRST_WORLDS or count <= 2:
             return list(range(count))
-        winners = self._draws(200).argmax(axis=1)
-        return list(dict.fromkeys(winners.tolist()))[:2]
+        winners = self._draws(1_000).argmax(axis=1)
+        return list(dict.fromkeys(winners.tolist()))[: max(2, 2 * count // 5)]
 
     def record(self, candidate: int, top1: float) -> None:
         self.sampler.update(self.options[candidate], top1)
@@ -36,7 +37,7 @@ class Race:
 
     @property
     def decided(self) -> bool:
-        return self.worlds >= _FIRST_WORLDS and self.standing()[1] >= self.confidence
+        return self.worlds >= _FIRST_WORLDS and self.standing()[1] >= 1 - (1 - self.confidence) / _CAUTION
 
     def _draws(self, count: int) -> Array:
         return self.sampler.draw(self.options, self.rng, count)

@@ -20,6 +20,7 @@ from cpc.screening.metrics import judge
 from cpc.screening.planting import Background, plant
 from cpc.seeds import stream
 from cpc.simulation.world import World, generate_world
+from cpc.tables import scalar
 
 TOLD = "llr-told"
 _CHECK_EVERY = 4  # days, when timing the first detection
@@ -52,7 +53,7 @@ class Stage:
         rows, truth, ids = world.transactions, world.truth, {}
         breached = truth.breaches["merchants"].explode()
         for name in ("card", "merchant"):
-            count = max(rows[name].max() or 0, breached.max() or 0) + 1  # type: ignore[operator, type-var]
+            count = int(max(scalar(column.max() or 0) for column in (rows[name], breached))) + 1
             ids[name] = pl.Series(name, stream(seed, "relabel", name).permutation(count), pl.Int32)
         engine = engine_on(rows.with_columns(labels.gather(rows[name]) for name, labels in ids.items()))
         relabelled = [ids["merchant"].gather(shops) for shops in truth.breaches["merchants"]]

@@ -12,7 +12,7 @@ from cpc.scenario.loading import ScenarioSource, load_scenario
 from cpc.scenario.settings import Scenario
 from cpc.simulation.world import check_fits_memory
 
-SUITE = "traps"
+SUITE, CONTROL = "traps", "skimmer"
 MAX_VARIANTS = 1_000
 
 
@@ -33,7 +33,9 @@ def variants_of(
     sweep: Mapping[str, Sequence[Any]],
 ) -> list[Variant]:
     sources = list(
-        dict.fromkeys(name for source in sources for name in (trap_names() if source == SUITE else [source]))
+        dict.fromkeys(
+            name for source in sources for name in ([CONTROL, *trap_names()] if source == SUITE else [source])
+        )
     )
     count = len(sources) * math.prod(map(len, sweep.values()))
     require(1 <= count <= MAX_VARIANTS, f"That makes {count:,} scenarios; give 1 to {MAX_VARIANTS:,}.")

@@ -78,7 +78,8 @@ class Worker:
                     raise CpcError(content)
                 if kind == "ended" and began is None:
                     raise CpcError(
-                        f"A worker stopped before {method.name} began (exit code {process.wait()}). If memory ran out, lower --threads."
+                        f"A worker stopped before {method.name} began (exit code {process.wait()}). "
+                        "If memory ran out, lower --threads."
                     )
                 began, cause = time.monotonic(), f"crashed (exit code {process.wait()})" if kind == "ended" else None
             else:
@@ -92,8 +93,11 @@ class Worker:
             scratch = {"TMPDIR": str(self.limits.scratch)} if self.limits.scratch else {}
             self.process = subprocess.Popen(
                 [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | _ONE_THREAD | scratch, start_new_session=True,
-            )  # fmt: skip
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | _ONE_THREAD | scratch,
+                start_new_session=True,
+            )
             self.replies: queue.Queue[tuple[str, Any]] = queue.Queue()
             threading.Thread(target=_listen, args=(self.process.stdout, self.replies), daemon=True).start()
             self._send(pickle.dumps(sys.path))
@@ -110,8 +114,9 @@ class Worker:
         if process:
             with suppress(psutil.Error, OSError), process:
                 children = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
-                for member in (process, *children):
-                    member.kill()
+                process.kill()
+                for child in children:
+                    child.kill()
 
     def close(self) -> None:
         self.closed = True

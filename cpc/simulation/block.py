@@ -100,10 +100,9 @@ def _issuer_rows(
         columns["amount"] = pl.Series(_amounts(plan, merged.merchant, frauds, fraud_rows, rng))
     if scenario.issuer.report_delay_days:
         order = np.argsort(fraud_rows[known])
-        columns["reported_at"] = (
-            pl.repeat(None, rows, dtype=pl.Datetime("us"), eager=True)
-            .scatter(fraud_rows[known][order], timestamps(outcome.reported[known][order], clock.start))
-        )  # fmt: skip
+        columns["reported_at"] = pl.repeat(None, rows, dtype=pl.Datetime("us"), eager=True).scatter(
+            fraud_rows[known][order], timestamps(outcome.reported[known][order], clock.start)
+        )
     frame = pl.DataFrame(columns | _merchant_columns(plan, merged))
     if scenario.issuer.missing_merchant:
         present = pl.Series(rng.random(rows, np.float32) >= scenario.issuer.missing_merchant)

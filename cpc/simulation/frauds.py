@@ -92,9 +92,15 @@ class Gang:
         merchant = np.where(is_test, rng.choice(self.test_merchants, len(theft)), rng.choice(self.outlets, len(theft)))
         claimable = ~is_test | (rng.random(len(theft)) < habits.test_claimed)
         frauds = Frauds.at(
-            consumer[theft], second, merchant, episode=theft, theft=theft, stolen_at=stolen_at[theft],
-            is_test=is_test, claimable=claimable,
-        )  # fmt: skip
+            consumer[theft],
+            second,
+            merchant,
+            episode=theft,
+            theft=theft,
+            stolen_at=stolen_at[theft],
+            is_test=is_test,
+            claimable=claimable,
+        )
         return frauds[(second < clock.end) & (second >= 0)]
 
 

@@ -53,7 +53,8 @@ def place_breaches(scenario: Scenario, ground: Ground, seed: int) -> list[Leak]:
             if breach.victims is None:
                 require(
                     (breach.size_rank or 0) <= np.count_nonzero(sizes),
-                    f"Breach {number} has size_rank {breach.size_rank}, of {np.count_nonzero(sizes)} candidates. Lower it.",
+                    f"Breach {number} has size_rank {breach.size_rank}, of {np.count_nonzero(sizes)} "
+                    "candidates. Lower it.",
                 )
                 chosen = np.argsort(-sizes, kind="stable")[(breach.size_rank or 1) - 1]
             else:

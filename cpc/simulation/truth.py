@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from cpc.simulation.merchants import NONE
 from cpc.simulation.plan import Plan
 
-BREACHES = {
+BREACHES: dict[str, Any] = {
     "breach": pl.Int64,
     "kind": pl.String,
     "merchants": pl.List(pl.Int32),

@@ -19,6 +19,7 @@ from cpc.twin.signature import failure_signature
 from cpc.twin.spending import card_habits, habit_figures
 
 TOLERANCE = 0.1
+_VICTIMS = 20
 _PACES = (1, 1, 1, 1, 1, 0.8, 0.7, 0.5, 0.4, 0.3, 0.25)  # slowing down averages out each world's luck
 _HABIT_ROUNDS, _PILOT_ROWS = 8, 300_000
 _FEW = 3  # made-up cards need no protection, so a figure may rest on this few
@@ -57,7 +58,7 @@ def fit_twin(profile: Profile, seed: int) -> Twin:
     achieved = {name: float(np.mean([figures.get(name, 0) for figures, _, _ in checks])) for name in profile.figures}
     scale = profile.portfolio_cards / profile.figures["cards"]
     return Twin(
-        _with_breach(knobs.scenario(knobs.values["consumers"] * scale)),
+        _with_breach(knobs.scenario(knobs.values["consumers"] * scale), profile),
         _compared(profile.figures, achieved),
         _curve_table({"target": profile.curves, "twin": checks[0][1]}),
         _signature_table(profile, worlds[0]),
@@ -108,11 +109,20 @@ def _solved(knobs: Knobs, slopes: Array, misses: Array) -> Knobs:
     return knobs.turned(**{name: float(np.exp(value) if scale else value) for (name, (scale, *_)), value in moved})
 
 
-def _with_breach(scenario: Scenario) -> Scenario:
-    """A skimmer: three weeks at one shop, with an eighth of its cards used about two weeks later."""
-    start = scenario.start + timedelta(scenario.days // 5)
-    end = start + timedelta(min(20, scenario.days // 4))
-    breach = Breach(leak_start=start, leak_end=end, victims=20, used=0.12, delay_days=min(16, scenario.days / 5))
+def _with_breach(scenario: Scenario, profile: Profile) -> Scenario:
+    """A skimmer: three weeks at one shop, with an eighth of its cards used about two weeks later. Where even the
+    larger shops have few customers, more of the cards are used."""
+    start, days = scenario.start + timedelta(scenario.days // 5), min(21, scenario.days // 4 + 1)
+    large_shop = profile.curves["merchant size"][:3][-1][1] * profile.portfolio_cards / profile.figures["cards"]
+    exposed = 0.5 * large_shop * days / scenario.days
+    used = round(float(np.clip(_VICTIMS / exposed, 0.12, 0.6)), 2)
+    breach = Breach(
+        leak_start=start,
+        leak_end=start + timedelta(days - 1),
+        victims=max(min(_VICTIMS, round(used * exposed)), 1),
+        used=used,
+        delay_days=min(16, scenario.days / 5),
+    )
     description = "A synthetic twin, fitted to a profile. Its one breach is a typical skimmer: edit it freely."
     return scenario.model_copy(update={"description": description, "breaches": (breach,)})
 

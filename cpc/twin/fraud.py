@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from cpc.tables import scalar
 from cpc.twin.document import Figures
 
 _BURST_DAYS, _TEST_DAYS, _CLOSED_AFTER_DAYS = 7, 4, 25
@@ -34,8 +35,8 @@ def fraud_figures(rows: pl.DataFrame, cards: pl.DataFrame, least: int) -> Figure
     if at_rogues["card"].n_unique() >= least and len(rogues) >= 3:
         figures |= {
             "rogue_merchants": len(rogues),
-            "rogue_days": rogues["days"].median(),
-            "rogue_fraud_rate": rogues["rate"].median(),
+            "rogue_days": scalar(rogues["days"].median()),
+            "rogue_fraud_rate": scalar(rogues["rate"].median()),
         }
         figures["rogue_frauds_per_1000_cards"] = len(at_rogues) * per_thousand
         frauds = frauds.join(rogues, on="merchant", how="anti", maintain_order="left")
@@ -48,7 +49,10 @@ def fraud_figures(rows: pl.DataFrame, cards: pl.DataFrame, least: int) -> Figure
     if lone["card"].n_unique() >= least:
         figures["lone_frauds_per_1000_cards"] = len(lone) * per_thousand
     if bursts["card"].n_unique() >= least:
-        figures |= {"bursts_per_1000_cards": len(bursts) * per_thousand, "frauds_per_burst": bursts["frauds"].mean()}
+        figures |= {
+            "bursts_per_1000_cards": len(bursts) * per_thousand,
+            "frauds_per_burst": scalar(bursts["frauds"].mean()),
+        }
     figures |= _testing(rows, honest, episodes, least)
 
     last_day = rows["day"].max()
@@ -65,7 +69,7 @@ def fraud_figures(rows: pl.DataFrame, cards: pl.DataFrame, least: int) -> Figure
             (pl.col("reported_at") - pl.col("timestamp")).dt.total_seconds().median() / 86_400
         ).item()
     if "amount" in rows.columns and (priced := frauds.filter(pl.col("amount") > 0))["card"].n_unique() >= least:
-        figures["median_fraud_amount"] = priced["amount"].median()
+        figures["median_fraud_amount"] = scalar(priced["amount"].median())
     return figures
 
 
@@ -73,11 +77,18 @@ def _rogues(rows: pl.DataFrame, frauds: pl.DataFrame, honest: pl.DataFrame) -> p
     """Merchants at which, for a time, much of the traffic was fraud on their own customers."""
     own = honest.select("card", "merchant", own=True).unique()
     spans = (
-        frauds.drop_nulls("merchant").join(own, on=["card", "merchant"], how="left")
+        frauds.drop_nulls("merchant")
+        .join(own, on=["card", "merchant"], how="left")
         .group_by("merchant")
-        .agg(first=pl.col("day").min(), last=pl.col("day").max(), frauds=pl.len(), cards=pl.col("card").n_unique(), own=pl.col("own").fill_null(False).mean())
+        .agg(
+            first=pl.col("day").min(),
+            last=pl.col("day").max(),
+            frauds=pl.len(),
+            cards=pl.col("card").n_unique(),
+            own=pl.col("own").fill_null(False).mean(),
+        )
         .filter(pl.col("cards") >= 4, pl.col("own") >= 0.2)
-    )  # fmt: skip
+    )
     traffic = (
         rows.join(spans, on="merchant").filter(pl.col("day").is_between("first", "last")).group_by("merchant").len()
     )
@@ -91,13 +102,17 @@ def _rogues(rows: pl.DataFrame, frauds: pl.DataFrame, honest: pl.DataFrame) -> p
 def _testing(rows: pl.DataFrame, honest: pl.DataFrame, episodes: pl.DataFrame, least: int) -> Figures:
     """Undisputed purchases that come just before a fraud, at merchants where that is far beyond chance."""
     before = (
-        honest.drop_nulls("merchant").join(episodes, on="card", suffix="_of_fraud")
+        honest.drop_nulls("merchant")
+        .join(episodes, on="card", suffix="_of_fraud")
         .filter((pl.col("day_of_fraud") - pl.col("day")).is_between(0, _TEST_DAYS))
         .unique(["episode", "merchant"])
-    )  # fmt: skip
+    )
     usual = rows.group_by("merchant").agg(usual=pl.len() / len(rows) * len(before))
     sites = before.group_by("merchant").len().join(usual, on="merchant")
     sites = sites.filter(pl.col("len") * ((pl.col("len") / (pl.col("usual") + 0.3)).log() - 1) > 12)
     if before.join(sites, on="merchant")["card"].n_unique() < least:
         return {}
-    return {"testing_merchants": len(sites), "tested_share": (sites["len"] - sites["usual"]).sum() / len(episodes)}
+    return {
+        "testing_merchants": len(sites),
+        "tested_share": scalar((sites["len"] - sites["usual"]).sum()) / len(episodes),
+    }

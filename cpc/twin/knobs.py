@@ -110,19 +110,33 @@ class Knobs:
         rows_each = knob["daily_rate"] * wanted["days"]
         settings: dict[str, Any] = {
             "consumers": {
-                "daily_rate": knob["daily_rate"], "activity_curve": list(self.activity / self.activity.mean()),
-                "loyalty": knob["loyalty"], "favouritism": knob["favouritism"], "online_share": knob["online"], "opening": knob["turnover"], "closing": knob["turnover"],
+                "daily_rate": knob["daily_rate"],
+                "activity_curve": list(self.activity / self.activity.mean()),
+                "loyalty": knob["loyalty"],
+                "favouritism": knob["favouritism"],
+                "online_share": knob["online"],
+                "opening": knob["turnover"],
+                "closing": knob["turnover"],
                 **{f"{name}_rhythm": [share for _, share in curves[f"{name} rhythm"]] for name in ("hourly", "weekly")},
             },
             "merchants": {"online_bias": knob["online_bias"]},
-            "thieves": {"purchases": knob["purchases"], "amount_factor": knob["amount_factor"], "tested": knob["tested"]},
+            "thieves": {
+                "purchases": knob["purchases"],
+                "amount_factor": knob["amount_factor"],
+                "tested": knob["tested"],
+            },
             "background": {
                 "purchase_rate": min(knob["lone"] / 1_000 / rows_each, 1),
                 "yearly_rate": min(knob["bursts"] / 1_000 * 365 / wanted["days"], 100),
-                "activity_power": knob["activity_power"] if knob["bursts"] > knob["lone"] else max(knob["activity_power"] - 0.7, 0),
+                "activity_power": knob["activity_power"]
+                if knob["bursts"] > knob["lone"]
+                else max(knob["activity_power"] - 0.7, 0),
             },
-            "issuer": {"report_delay_days": knob["report_delay_days"], "missing_merchant": max(1 - wanted["share_with_a_merchant"], 0)},
-        }  # fmt: skip
+            "issuer": {
+                "report_delay_days": knob["report_delay_days"],
+                "missing_merchant": max(1 - wanted["share_with_a_merchant"], 0),
+            },
+        }
         settings = rounded(settings)
         settings["consumers"] = {
             name: value for name, value in settings["consumers"].items() if np.any(value) or "rhythm" not in name

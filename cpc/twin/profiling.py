@@ -11,6 +11,7 @@ from cpc.errors import require
 from cpc.ingest.transactions import engine_on
 from cpc.progress import advance
 from cpc.seeds import stream
+from cpc.tables import scalar
 from cpc.text import counted
 from cpc.twin.document import LEAST_CARDS, Curves, Figures, Profile, rounded
 from cpc.twin.fraud import fraud_figures
@@ -64,17 +65,18 @@ def _sample(engine: Engine) -> tuple[pl.DataFrame, float]:
     cards = engine.query(
         f"SELECT card, count(*) AS n, {mark} AS mark FROM loaded GROUP BY card HAVING {mark} < {share * _PRIME:.0f}"
     )
-    usual = cards["n"].top_k(LEAST_CARDS).min() or 0
+    usual = scalar(cards["n"].top_k(LEAST_CARDS).min() or 0)
     engine.register(
         "profiled",
         cards.filter(pl.col("n") <= _EXTREME * usual)
         .sort("mark", "n", "card")
         .select("card", number=pl.int_range(pl.len(), dtype=pl.Int32)),
-    )  # type: ignore[operator]
+    )
     columns = engine.columns("loaded")
     optional = "".join(f", t.{name}" for name in ("amount", "reported_at", "currency") if name in columns)
     rows = engine.query(
-        f'SELECT p.number AS card, t.merchant, t."timestamp", t.fraud{optional} FROM loaded t JOIN profiled p ON t.card = p.card'
+        f'SELECT p.number AS card, t.merchant, t."timestamp", t.fraud{optional} FROM loaded t JOIN profiled p '
+        "ON t.card = p.card"
     )
     if "currency" in columns:  # only the commonest currency's amounts count
         usual_currency = pl.col("currency").fill_null("")
@@ -96,8 +98,10 @@ def _require_enough(rows: pl.DataFrame) -> None:
     cards, merchants = rows.drop_nulls("merchant")["card"].n_unique(), rows["merchant"].drop_nulls().n_unique()
     require(
         cards >= _LEAST_PORTFOLIO and merchants >= 2 * HIDDEN_MERCHANTS,
-        f"The data has {counted(cards, 'card')} and {counted(merchants, 'merchant')}: too few for a profile, in which every "
-        f"figure rests on at least {LEAST_CARDS} cards. Give at least {_LEAST_PORTFOLIO} cards and {2 * HIDDEN_MERCHANTS} merchants.",
+        f"The data has {counted(cards, 'card')} and {counted(merchants, 'merchant')}: "
+        "too few for a profile, in which every "
+        f"figure rests on at least {LEAST_CARDS} cards. "
+        f"Give at least {_LEAST_PORTFOLIO} cards and {2 * HIDDEN_MERCHANTS} merchants.",
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from cpc.seeds import stream
-from cpc.tables import Array
+from cpc.tables import Array, scalar
 from cpc.twin.document import LEAST_CARDS, Curves, Figures
 
 ACTIVITY_QUANTILES = np.linspace(0, 1, 21)
@@ -44,12 +44,12 @@ def spending_figures(rows: pl.DataFrame, cards: pl.DataFrame, visits: pl.DataFra
         "transactions_per_card": len(rows) / len(cards),
         "transactions_of_a_quiet_card": activity[4],
         "transactions_of_a_busy_card": activity[-3],
-        "share_of_days_open": cards["days_open"].mean() / days,
+        "share_of_days_open": scalar(cards["days_open"].mean()) / days,
         "merchants": len(sizes),
         "top_10_merchants_share": sizes[:HIDDEN_MERCHANTS].sum() / sizes.sum(),
         "top_100_merchants_share": sizes[:100].sum() / sizes.sum(),
         "share_with_a_merchant": rows["merchant"].count() / len(rows),
-        **{name: cards[name].mean() for name in ("night_share", "weekend_share")},
+        **{name: scalar(cards[name].mean()) for name in ("night_share", "weekend_share")},
         **habit_figures(cards, visits),
     }
     curves = {

@@ -12,7 +12,7 @@ from cpc.detection.scan.hypotheses import DELAY_EDGES
 from cpc.detection.scan.scene import Scene
 from cpc.detection.scan.sites import NONE
 from cpc.detection.scan.visits import Visits
-from cpc.tables import Array, conform
+from cpc.tables import Array, conform, scalar
 
 HORIZON = 90  # ticks ahead that a card's chance of fraud covers
 _HALF_LIFE = 20  # of the raised risk, at delays longer than any yet seen
@@ -69,18 +69,23 @@ def build_case(
         }
     ).head(scene.survey.today + 1 + scene.survey.timeline.fraud_shift)
     case = Case(
-        rank, shops, dict(lost.sort("currency").rows()),
+        rank,
+        shops,
+        dict(lost.sort("currency").rows()),
         timeline.group_by("date", maintain_order=True).sum().with_columns(pl.col("expected").round(3)),
         _by_visit_day(scene, fit),
         sites.labels(outlets["site"].to_numpy()).hstack(outlets.select("frauds")),
         sites.labels([entry[0] for entry in displaced]).hstack(scores.select(pl.all().round(2))),
-        len(cards), round(float(cards["expected_loss"].sum()), 2), cards["currency"].first(),
-    )  # fmt: skip
+        len(cards),
+        round(float(cards["expected_loss"].sum()), 2),
+        cards["currency"][0] if len(cards) else None,
+    )
     return case, conform(cards, CARDS_AT_RISK)
 
 
 def _by_visit_day(scene: Scene, fit: Fit) -> pl.DataFrame:
-    """The share of each day's visitors who met fraud in the raised period. Outside the window, the exposed are left out."""
+    """The share of each day's visitors who met fraud in the raised period. Outside the window, the exposed are left
+    out."""
     visits, tick = fit.visits, fit.visits.tick.astype(np.int32)
     inside = (tick >= fit.start) & (tick <= fit.end)
     shown = (
@@ -114,7 +119,7 @@ def _cards_at_risk(
     if len(priced := frauds.filter(pl.col("amount") > 0)):  # in the victims' commonest currency, never in a mix
         currency = priced["currency"].mode().sort()[0]
         priced = priced.filter(currency=currency)
-        loss = priced["amount"].sum() / priced["card"].n_unique()
+        loss = scalar(priced["amount"].sum()) / priced["card"].n_unique()
     cards = survey.cards[spells.card[members[clean]]].select(
         "card",
         exposed_on=survey.timeline.dates(visited[clean]),
@@ -148,7 +153,9 @@ def _hazard_ahead(scene: Scene, fit: Fit) -> Array:
         struck, expected = scene.exposure(
             members, np.maximum(clock + first, visited + 1), np.minimum(clock + stop, today + 1), 1
         )
-        excess[first:stop] = rate = usual * max(struck.sum() / (expected.sum() + 1e-9) - 1, 0)
+        excess[first:stop] = rate = usual * max(
+            (struck.sum() - 1) / (expected.sum() + 1e-9) - 1, 0
+        )  # one may be chance
     unseen = np.arange(len(excess) - edges[-1])
     excess[edges[-1] :] = rate * 0.5 ** (unseen / _HALF_LIFE)
     total = np.cumsum(excess)

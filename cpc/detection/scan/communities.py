@@ -43,7 +43,8 @@ class Communities:
             homes = survey.engine.query(
                 f"""SELECT card, max(n * {_MAX_PARTS} + community) % {_MAX_PARTS} AS community FROM (
                         SELECT t.card, m.community, count(*) AS n FROM scanned t
-                        JOIN scan_communities m ON t.merchant = m.merchant WHERE NOT t.fraud GROUP BY t.card, m.community
+                        JOIN scan_communities m ON t.merchant = m.merchant WHERE NOT t.fraud
+                        GROUP BY t.card, m.community
                     ) v GROUP BY card""",
                 "Placing cards",
             ).join(survey.cards, on="card")

@@ -250,7 +250,7 @@ class Contest:
         if one.explanation.site is None or other.explanation.site is None:
             return False
         shops = [entry.fit.shops if len(entry.fit.shops) else [entry.explanation.site] for entry in (one, other)]
-        return bool(np.isin(*shops).any())
+        return bool(np.intersect1d(np.asarray(shops[0]), np.asarray(shops[1])).size)
 
 
 def _apply(effect: Effect, scene: Scene) -> None:

@@ -35,9 +35,15 @@ class Evidence(NamedTuple):
 
 
 def weigh(
-    visits: Visits, spells: Spells, baseline: Baseline, scale: float, windows: Array, periods: tuple[Periods, Periods],
-    anchors: Array | None = None, least: float = LEAST_LEAK,
-) -> Evidence:  # fmt: skip
+    visits: Visits,
+    spells: Spells,
+    baseline: Baseline,
+    scale: float,
+    windows: Array,
+    periods: tuple[Periods, Periods],
+    anchors: Array | None = None,
+    least: float = LEAST_LEAK,
+) -> Evidence:
     """`periods` are dumps, counted from each window's anchor (by default its end), and delays since the visit.
 
     `scale` is how many cards without fraud each sampled one stands for.

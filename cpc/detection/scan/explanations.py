@@ -7,13 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from cpc.detection.scan.evidence import LEAST_RIVAL, NO_EVIDENCE, Outcome, weigh
+from cpc.detection.scan.evidence import LEAST_LEAK, LEAST_RIVAL, NO_EVIDENCE, Outcome, weigh
 from cpc.detection.scan.hypotheses import DELAYS, DUMPS, NO_PERIODS, Periods, leak_windows
 from cpc.detection.scan.scene import Scene, Visitors
 from cpc.detection.scan.visits import Visits
 from cpc.tables import Array
 
 _USUAL_LEAK_TICKS = 30
+_SECOND_LEAK, _LEAST_PAUSE = 12, 7  # the log likelihood that a second window must gain, and the ticks between
 _MAY_BE_OPEN = 0.3  # the probability from which a leak is marked as still open
 
 
@@ -122,6 +123,7 @@ class Leak(Explanation):
         def around(tick: int, reach: int, low: int, high: int) -> Array:
             return np.arange(max(min(tick, high) - reach, low), min(tick + reach, high) + 1)
 
+        fit = _better_side_of_any_pause(scene, fit)
         for _ in range(2):
             reach = min(max(7, (fit.end - fit.start) // 2), 30)
             starts, ends = around(fit.start, reach, 0, length - 1), around(fit.end, reach, 0, length - 1)
@@ -141,6 +143,24 @@ class Leak(Explanation):
         terms[:-1] -= np.log(_USUAL_LEAK_TICKS)
         is_open = terms[-1] > np.logaddexp.reduce(terms) + np.log(_MAY_BE_OPEN)
         return replace(fit, end=int(ends[-1]) if is_open else fit.end, still_open=bool(is_open), is_refined=True)
+
+
+def _better_side_of_any_pause(scene: Scene, fit: Fit) -> Fit:
+    """One window may span two leaks. If the visitors of some stretch within it clearly escaped, it is cut there."""
+    members, visited = fit.exposed
+    struck, expected = scene.exposure(members, *fit.zones(scene.spells.length)[1], fit.scale)
+    observed, expected = (
+        np.bincount(visited - fit.start, values, fit.end - fit.start + 1)
+        for values in (struck * scene.spells.weight[members], expected)
+    )
+    rise = max(observed.sum() / (expected.sum() + 1e-9), LEAST_LEAK)
+    so_far = np.concatenate([[0], np.cumsum(observed * np.log(rise) - expected * (rise - 1))])
+    resumes = int((np.maximum.accumulate(so_far) - so_far).argmax())
+    pauses = int(so_far[: resumes + 1].argmax())
+    before, after = so_far[pauses], so_far[-1] - so_far[resumes]
+    if min(so_far[pauses] - so_far[resumes], before, after) < _SECOND_LEAK or resumes - pauses < _LEAST_PAUSE:
+        return fit
+    return replace(fit, end=fit.start + pauses - 1) if before > after else replace(fit, start=fit.start + resumes)
 
 
 class Rival(Explanation):

@@ -14,7 +14,7 @@ from cpc.detection.scan.spells import Spells
 from cpc.detection.scan.survey import Survey
 from cpc.detection.scan.visits import Visits
 from cpc.engine.tasks import on_threads
-from cpc.tables import Array
+from cpc.tables import Array, scalar
 
 SLICE_ROWS = 14_000_000  # victims' visits held at a time
 _LENGTHS = np.array([1, 4, 8, 16, 32, 64, 128])
@@ -35,7 +35,7 @@ class Screen:
         """For each wanted site, the best log likelihood ratio on a coarse grid plus the log prior."""
         spells, sites = self.spells, self.sites
         # The chance that a visit is by a card whose fraud comes before each tick.
-        daily_rows = self.survey.cards["n"].sum() / (self.survey.today + 1)
+        daily_rows = scalar(self.survey.cards["n"].sum()) / (self.survey.today + 1)
         chance = np.cumsum(np.bincount(spells.leaves + 1, spells.weight * spells.rate, spells.length + 1)) / daily_rows
         traffic = sites.column("n") / np.maximum(
             np.minimum(sites.column("last"), self.survey.today) - sites.column("first") + 1, 7

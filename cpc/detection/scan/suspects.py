@@ -37,7 +37,7 @@ def conclude(contest: Contest, settings: Settings, findings: pl.DataFrame, notes
     if scene.spells.victim[: len(scene.survey.cards)].mean() > 0.95:
         notes = [
             *notes,
-            "Nearly every card here has fraud. Without cards that stayed clean to compare with, only the timing of "
+            "Nearly every card here has fraud, as in an export of only victims. Without cards that stayed clean to compare with, only the timing of "
             "the fraud can point to a merchant, so a leak may be missed and the expected victims are too high.",
         ]
     set_aside = {"stray_date": scene.survey.stray_rows} if scene.survey.stray_rows else {}

@@ -1,7 +1,7 @@
 """Time in whole ticks from the first transaction: days, or hours where the data spans only a few days."""
 
+import datetime
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
 import polars as pl
@@ -43,7 +43,7 @@ class Timeline:
     def tick(self, moments: Array) -> Array:
         return (moments // self.step - self.origin).astype(np.int32)
 
-    def date(self, tick: int) -> date:
+    def date(self, tick: int) -> datetime.date:
         return to_date(
             (self.origin + min(int(tick), self.length - 1 - self.fraud_shift)) * self.step // DAY_MICROSECONDS
         )
@@ -52,7 +52,7 @@ class Timeline:
         moments = (self.origin + np.minimum(ticks, self.length - 1 - self.fraud_shift).astype(np.int64)) * self.step
         return pl.Series(moments // DAY_MICROSECONDS).cast(pl.Date)
 
-    def ticks_of(self, first: date, last: date) -> tuple[int, int]:
+    def ticks_of(self, first: datetime.date, last: datetime.date) -> tuple[int, int]:
         start, stop = (
             day * DAY_MICROSECONDS // self.step - self.origin for day in (day_number(first), day_number(last) + 1)
         )

@@ -21,13 +21,20 @@ def fraud_outlets(survey: Survey, sites: Sites, frauds: pl.DataFrame) -> pl.Data
         frauds.drop_nulls("site")
         .group_by("site")
         .agg(
-            frauds=pl.len(), fraud_cards=pl.col("card").n_unique(), start=tick.min(), end=tick.max(),
-            early=tick.quantile(0.1, "lower"), late=tick.quantile(0.9, "higher"), amount=pl.col("amount").median(),
+            frauds=pl.len(),
+            fraud_cards=pl.col("card").n_unique(),
+            start=tick.min(),
+            end=tick.max(),
+            early=tick.quantile(0.1, "lower"),
+            late=tick.quantile(0.9, "higher"),
+            amount=pl.col("amount").median(),
         )
         .filter(pl.col("fraud_cards") >= _LEAST_CARDS)
         .join(sites.merchants.drop("kind"), on="site")
         .with_columns(days=(pl.col("late") - pl.col("early") + 1) / 0.8)
-        .with_columns(traffic=pl.col("n") * (pl.col("days").clip(7) / (pl.col("last") - pl.col("first") + 1)).clip(0, 1))
+        .with_columns(
+            traffic=pl.col("n") * (pl.col("days").clip(7) / (pl.col("last") - pl.col("first") + 1)).clip(0, 1)
+        )
         .with_columns(expected_fraud_cards=pl.col("traffic") * usual_rate * pl.col("fraud_cards") / pl.col("frauds"))
         .with_columns(rise=pl.col("fraud_cards") / pl.col("expected_fraud_cards"))
         .with_columns(
@@ -36,14 +43,15 @@ def fraud_outlets(survey: Survey, sites: Sites, frauds: pl.DataFrame) -> pl.Data
         )
         .filter(pl.col("rise") >= 4, pl.col("is_clear") | pl.col("is_much"))
         .sort("site")
-    )  # fmt: skip
+    )
     if outlets.is_empty():
         return outlets.with_columns(kind=pl.lit("cash-out"))
     survey.engine.register("scan_outlets", outlets.select("merchant", "site"))
     customers = survey.engine.query(
         """SELECT site, count(CASE WHEN honest > 0 AND disputed > 0 THEN 1 END) AS own,
                   count(CASE WHEN honest > 0 THEN 1 END) AS customers
-           FROM (SELECT o.site, count(CASE WHEN NOT t.fraud THEN 1 END) AS honest, count(CASE WHEN t.fraud THEN 1 END) AS disputed
+           FROM (SELECT o.site, count(CASE WHEN NOT t.fraud THEN 1 END) AS honest,
+           count(CASE WHEN t.fraud THEN 1 END) AS disputed
                  FROM scanned t JOIN scan_outlets o ON t.merchant = o.merchant GROUP BY o.site, t.card) v
            GROUP BY site""",
         "Checking where fraud took place",

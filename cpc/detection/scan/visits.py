@@ -29,7 +29,8 @@ class Visits:
             site.astype(np.int32, copy=False), tick.astype(np.int16, copy=False), spell.astype(np.int32, copy=False)
         )
         keys.sort()
-        return cls(*_unpacked(keys, sites, spells.card), spells)
+        offsets, tick, spell, previous = _unpacked(keys, sites, spells.card)
+        return cls(offsets, tick, spell, previous, spells)
 
     @classmethod
     def at_one_site(cls, tick: Array, spell: Array, spells: Spells) -> "Visits":

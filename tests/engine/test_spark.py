@@ -1,0 +1,112 @@
+"""One test body on both engines. Spark runs as a local cluster, with real executor processes."""
+
+import shutil
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import cpc
+from tests.worlds import ROOT, honest, run_cpc, with_background
+
+pytest.importorskip("pyspark")
+pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")
+SPARK = {"engine": "spark", "master": "local-cluster[2,1,1024]"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stopped_afterwards():
+    yield
+    from pyspark.sql import SparkSession
+
+    if session := SparkSession.getActiveSession():
+        session.stop()
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spark") / "world"
+    cpc.simulate("issuer", folder, overrides={"consumers.count": 2500, "merchants.regions": 4, "breaches.used": 0.6})
+    return folder
+
+
+def on_both(work):
+    return work(), work(**SPARK)
+
+
+def assert_same(results):
+    assert [result.run["engine"] for result in results] == ["duckdb", "spark"]
+    for table in ("suspects", "findings", "cards_at_risk"):
+        assert_frame_equal(*(getattr(result, table) for result in results), rel_tol=0, abs_tol=1.01e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"as_of": "2026-03-25"},
+        {"method": "llr", "exploit_start": "2026-02-01", "exploit_end": "2026-03-01"},
+        {"method": "llr-weekly"},
+        {"method": "smoothed-ratio", "top": 3},
+        {"method": "chi-square", "where": "amount > 5"},
+        {"method": ROOT / "examples/recent_visitors.sql"},
+        {"method": ROOT / "examples/worst_fortnight.py", "top": 1},
+    ],
+)
+def test_detect(world, options):
+    results = on_both(lambda **engine: cpc.detect(world, **options, **engine))
+    assert len(results[0].suspects)
+    assert_same(results)
+
+
+def test_text_files_with_claims(rows, tmp_path):
+    numbered = rows.with_row_index("transaction_id").with_columns(merchant=pl.format("O'Shop {}", "merchant"))
+    pl.concat([numbered, numbered[:9]]).drop("fraud").write_csv(tmp_path / "export.csv")
+    numbered.filter("fraud").select("transaction_id").write_csv(tmp_path / "claims.csv")
+    assert_same(
+        on_both(
+            lambda **engine: cpc.detect(
+                tmp_path / "export.csv", fraud_reports=tmp_path / "claims.csv", method="jlh", **engine
+            )
+        )
+    )
+
+
+def test_a_spark_data_frame(rows):
+    from cpc.engine.base import Compute
+    from cpc.engine.opening import open_engine
+
+    named = rows.with_columns(card=pl.format("c{}", "card"), fraud=pl.col("fraud").cast(pl.Int32))
+    with open_engine(Compute(**SPARK)) as engine:
+        frame = engine.session.createDataFrame(named.to_arrow())
+    assert_same((cpc.detect(named, method="llr"), cpc.detect(frame, method="llr")))
+
+
+def test_sql_cannot_read_files(world, tmp_path):
+    (tmp_path / "mine.sql").write_text(f'SELECT merchant, 1 AS score FROM parquet."{world}/truth/roles.parquet"')
+    with pytest.raises(cpc.CpcError, match="may read only"):
+        cpc.detect(world, method=tmp_path / "mine.sql", **SPARK)
+
+
+def test_profile(tmp_path):
+    with_background(honest(800), 0.1).write_parquet(tmp_path / "rows.parquet")
+    local, spread = on_both(lambda **engine: cpc.profile(tmp_path / "rows.parquet", **engine).profile)
+    assert local == spread
+
+
+def test_simulate_and_screen(tmp_path):
+    worlds = on_both(
+        lambda **engine: cpc.simulate(
+            "dunning", tmp_path / str(len(engine)), overrides={"consumers.count": 3000}, **engine
+        )
+    )
+    assert_frame_equal(*(world.transactions.collect() for world in worlds))
+    boards = on_both(
+        lambda **engine: cpc.screen("dunning", "count", worlds=2, overrides={"consumers.count": 200}, **engine)
+    )
+    assert_frame_equal(*(board.results.drop("seconds") for board in boards))
+
+
+def test_without_java_the_message_says_what_to_install(world, monkeypatch):
+    monkeypatch.setenv("JAVA_HOME", str(world))
+    done = run_cpc("detect", world, "--engine", "spark")
+    assert (done.returncode, "Java 17" in done.stderr) == (2, True)

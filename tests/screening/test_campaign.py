@@ -1,0 +1,81 @@
+import polars as pl
+import pytest
+
+import cpc
+from tests.worlds import honest, with_background
+
+SMALL = {"consumers.count": 300, "breaches.0.share": 0.03}
+
+
+def screen(*methods, **options):
+    result = cpc.screen("dunning", methods, **{"worlds": 4, "overrides": SMALL} | options)
+    return {row["method"]: row for row in result.leaderboard.results}
+
+
+def plug_in(folder, name, code):
+    (folder / name).write_text(code)
+    return folder / name
+
+
+def test_the_leaderboard_is_fair_and_the_same_for_any_workers(tmp_path):
+    guess = plug_in(
+        tmp_path, "guess.sql", "SELECT DISTINCT merchant, CAST(merchant = 0 AS INT) AS score FROM transactions"
+    )
+    flat = plug_in(tmp_path, "flat.sql", "SELECT DISTINCT merchant, 1 AS score FROM transactions")
+
+    def by_size(transactions):
+        return transactions.group_by("merchant").agg(score=-pl.len().cast(pl.Int64)).collect()
+
+    one, two = (screen("scan", guess, flat, by_size, threads=threads, as_of=True) for threads in (1, 2))
+    assert [row | {"seconds": None} for row in one.values()] == [row | {"seconds": None} for row in two.values()]
+    assert (one["scan"]["top1"]["mean"], one["scan"]["false_alerts"]["mean"], one["scan"]["cards"]) == (1, 0, 300)
+    assert 5 <= one["scan"]["days_to_detection"]["mean"] <= 30
+    assert 0 < one["flat"]["top1"]["mean"] < 0.002
+    assert max(one[name]["top1"]["mean"] for name in ("guess", "by_size")) < 0.002
+    assert one["flat"]["false_alerts"] is None and one["llr-told"]["reference"]
+    assert one["flat"]["behind_leader"]["mean"] > 0.99
+
+
+def test_a_failing_plug_in_is_a_miss_and_the_others_finish(tmp_path):
+    bodies = {
+        "raises": ("print('noise'); 1 / 0", "ZeroDivisionError at line 2"),
+        "hangs": ("__import__('time').sleep(600)", "timed out"),
+        "hogs": ("held = b'x' * 900_000_000; __import__('time').sleep(600)", "out of memory"),
+        "exits": ("__import__('os')._exit(3)", "crashed"),
+        "shapeless": ("return 5", "returned a int"),
+    }
+    files = [plug_in(tmp_path, f"{name}.py", f"def score(rows):\n    {body}\n") for name, (body, _) in bodies.items()]
+    rows = screen(*files, "llr-weekly", worlds=2, timeout=4, memory_limit="800MB")
+    for name, (_, cause) in bodies.items():
+        assert (rows[name]["failures"], rows[name]["top1"]["mean"]) == (2, 0)
+        assert cause in rows[name]["errors"][0]
+    assert (rows["llr-weekly"]["failures"], rows["llr-weekly"]["top1"]["mean"]) == (0, 1)
+
+
+def test_saved_trials_resume_and_an_edit_invalidates_only_its_own(tmp_path):
+    code = "def score(rows):\n    open(__file__ + '.log', 'a').write('x')\n    return rows.group_by('merchant').len('score')\n"
+    files = [plug_in(tmp_path, name, code) for name in ("a.py", "b.py")]
+    screen(*files, worlds=2, out=tmp_path / "out")
+    (tmp_path / "out/trials.jsonl").rename(tmp_path / "out/.cpc-trials.jsonl")  # as a killed run leaves it
+    plug_in(tmp_path, "b.py", code + "# edited\n")
+    screen(*files, worlds=3, out=tmp_path / "out")
+    assert [len((tmp_path / f"{name}.py.log").read_text()) for name in "ab"] == [3, 5]
+
+
+def test_a_sweep_and_a_race():
+    swept = cpc.screen(
+        "dunning", ["llr-weekly"], worlds=4, overrides={"consumers.count": 500}, sweep={"victims": [2, 60]}
+    )
+    assert [row["top1"]["mean"] for row in swept.leaderboard.results if not row["reference"]] == [0, 1]
+    assert 2 < swept.leaderboard.power[0]["victims_needed"] < 60
+    race = cpc.screen("dunning", ["count", "llr-weekly", "jlh"], race=True, overrides=SMALL).leaderboard.races[0]
+    assert (race["winner"], race["decided"]) == ("llr-weekly", True)
+    assert race["evaluations"] < race["even_split"] / 2
+
+
+@pytest.mark.parametrize("scenario", ["dunning", "issuer"])
+def test_breaches_are_planted_in_the_users_own_rows(scenario):
+    rows = with_background(honest(3000, 80, 80, 60), 0.02).with_columns(merchant=pl.format("shop {}", "merchant"))
+    row = cpc.screen(scenario, "scan", background=rows, victims=35, worlds=3).leaderboard.results[0]
+    assert (row["cards"], row["top1"]["mean"], row["false_alerts"]["mean"]) == (3000, 1, 0)
+    assert row["victims"]["mean"] == pytest.approx(35, rel=0.3)
