@@ -5,7 +5,7 @@ from benchmarks.writing import ROOT, SEED, table, write_report
 from cpc.detection.methods import BUILT_IN
 from cpc.report import tables
 
-WORLDS = 40
+WORLDS = 30
 
 
 def main() -> None:

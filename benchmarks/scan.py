@@ -19,7 +19,7 @@ from cpc.screening.leaderboard import Leaderboard
 from cpc.seeds import derive
 from cpc.simulation.world import generate_world
 
-WORLDS = 60
+WORLDS = 50
 PEERS = ["llr", "llr-weekly", "smoothed-ratio"]
 # Per scenario: its settings, and the victims at which scan and its peers are tried.
 SWEEPS = {

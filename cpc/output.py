@@ -24,7 +24,7 @@ def encoding_of(content: bytes, source: object) -> str:
     matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0)
     # Its ranking can put Windows-1252 above valid UTF-8, which turns one symbol into three letters.
     match = max(matches, key=lambda match: match.encoding != "cp1252" and "\0" not in str(match), default=None)
-    if match is None:
+    if match is None or "\0" in str(match):
         raise CpcError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return match.encoding
 

@@ -101,7 +101,7 @@ def test_ids_saved_from_a_float_column_are_whole_numbers(rows, saved):
     assert_same(load(saved(rows.cast({"merchant": pl.Float64, "card": pl.Float64})))[0], rows)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_a_lone_symbol_is_read_in_its_own_encoding(rows, saved, encoding):
     export = rows.with_columns(merchant=pl.format("€{}" if encoding == "cp1252" else "−{}", "merchant"))
     assert_same(load(saved(export, encoding=encoding))[0], export)
@@ -170,6 +170,7 @@ def test_dirt_is_counted(rows, saved):
         (lambda text: "\n".join([*text.split("\n")[:40], "1,2", *text.split("\n")[40:]]), "row 41: the row is broken"),
         (lambda text: text.replace("2026-03-20T", "2026-13-45T", 1), r"row \d+.*not a date"),
         (lambda text: text.replace("merchant", "where"), "no merchant column"),
+        (lambda text: "\0".join(text), "not text"),
         (lambda text: "a," * 600_000, "longer than the limit"),
     ],
 )

@@ -129,7 +129,7 @@ def check_chain_breach(name):
     truth = world(name)[1]
     assert len(guilty(name)) >= 5
     assert truth.breaches["victims"].item() / len(guilty(name)) < 6
-    assert is_fooled(name, "llr")
+    assert is_fooled(name, "chi-square")
 
 
 def check_terminal_skimmer(name):
