@@ -45,7 +45,9 @@ def past_limits(folder: str, _: str) -> None:
     Path(folder, "5,000 columns.csv").write_text(",".join(f"c{number}" for number in range(5_000)) + "\n")
     Path(folder, "400 MB packed into 2.csv.gz").write_bytes(gzip.compress(header.encode() + b"0" * 400_000_000, 1))
     Path(folder, "JSON nested 100,000 deep.json").write_text('{"a":' * 100_000 + "1" + "}" * 100_000)
-    Path(folder, "30 years.csv").write_text(header + "".join(f"{n % 9},{n % 7},{1990 + n % 30}-01-01,{int(n < 9)}\n" for n in range(300)))
+    Path(folder, "30 years.csv").write_text(
+        header + "".join(f"{n % 9},{n % 7},{1990 + n % 30}-01-01,{int(n < 9)}\n" for n in range(300))
+    )
 
 
 if __name__ == "__main__":

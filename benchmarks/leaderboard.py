@@ -24,7 +24,8 @@ def main() -> None:
     write_report(
         "leaderboard",
         "Leaderboard and failure map",
-        f"{WORLDS} worlds per scenario. [leaderboard.html](leaderboard.html) draws the map, and gives every measure with "
+        f"{WORLDS} worlds per scenario. [leaderboard.html](leaderboard.html) draws the map, and gives every "
+        "measure with "
         "its interval. `llr-told` is a reference: it is told the true exploit window.",
         "## Failure map",
         "The share of worlds in which the source ranks first; average precision where there are several breaches.",

@@ -67,7 +67,12 @@ def write(world: str) -> None:
     blocks = [pl.read_parquet(path) for path in sorted(Path(world, "transactions").iterdir())]
     with tempfile.TemporaryDirectory(dir=Path(world).parent) as folder, ThreadPoolExecutor(2) as pool:
         started = time.perf_counter()
-        list(pool.map(lambda n: blocks[n].write_parquet(f"{folder}/{n}", compression="lz4", row_group_size=1 << 20), range(len(blocks))))
+        list(
+            pool.map(
+                lambda n: blocks[n].write_parquet(f"{folder}/{n}", compression="lz4", row_group_size=1 << 20),
+                range(len(blocks)),
+            )
+        )
         print(time.perf_counter() - started)
 
 

@@ -16,7 +16,8 @@ def main() -> None:
     write_report(
         "policies",
         "What each review policy saves",
-        f"{WORLDS} worlds per scenario, {BUDGET} checks a day at 50 each, 9 a reissued card, scored weekly. Amounts are per world.",
+        f"{WORLDS} worlds per scenario, {BUDGET} checks a day at 50 each, 9 a reissued card, scored weekly. "
+        "Amounts are per world.",
         *parts,
         "## many-breaches at the default of 5 checks a day",
         table(*replay_table(usual.rows)),

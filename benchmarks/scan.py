@@ -65,7 +65,8 @@ def power() -> list[str]:
             )
     return [
         "## Victims needed to rank the source first in 80% of worlds",
-        f"{WORLDS} worlds per point; victims are the expected number that the issuer learns of. `dunning` has 10,000 cards.",
+        f"{WORLDS} worlds per point; victims are the expected number that the issuer learns of. "
+        "`dunning` has 10,000 cards.",
         table(["scenario", ">scan", ">best peer", ">ratio", "2.5x", ">alerted at 20 victims", "80%"], targets),
         table(["scenario", "method", "victims: top-1 rate"], curves),
     ]
@@ -130,11 +131,14 @@ def checks() -> list[str]:
     lost = [name for name, (short, full) in zip(trap_names(), pairs, strict=True) if full - short]
     return [
         "## Calibration",
-        "The ten best suspects in 400 worlds of `issuer` and `dunning`: half with no breach, half with 5 to 40 victims.",
+        "The ten best suspects in 400 worlds of `issuer` and `dunning`: "
+        "half with no breach, half with 5 to 40 victims.",
         table(["stated probability", ">suspects", ">mean stated", ">guilty", "within 0.15"], rows),
         "## What the shortlist loses",
-        f"One world of each trap, with 1,500 merchants. Weighing every site exactly gives {sum(len(full) for _, full in pairs)} alerts, of "
-        f"which the shortlist finds {sum(len(full & short) for short, full in pairs)}.{' It differs in: ' * bool(lost)}{', '.join(lost)}",
+        "One world of each trap, with 1,500 merchants. "
+        f"Weighing every site exactly gives {sum(len(full) for _, full in pairs)} alerts, of "
+        "which the shortlist finds "
+        f"{sum(len(full & short) for short, full in pairs)}.{' It differs in: ' * bool(lost)}{', '.join(lost)}",
     ]
 
 

@@ -24,7 +24,9 @@ def python(*arguments: object, repeats: int = 1, status: int = 0, cap_gb: int | 
     for _ in range(repeats):
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             started = time.perf_counter()
-            process = subprocess.Popen(command, cwd=ROOT, stdout=output, stderr=errors, env=os.environ | {"POLARS_MAX_THREADS": "2"})
+            process = subprocess.Popen(
+                command, cwd=ROOT, stdout=output, stderr=errors, env=os.environ | {"POLARS_MAX_THREADS": "2"}
+            )
             _, ended, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - started
             output.seek(0), errors.seek(0)
@@ -44,5 +46,9 @@ def peer(name: str, path: object, repeats: int = 1) -> Cost:
 
 def in_python(statement: str) -> Cost:
     """A call to the API in a process that has made it once already."""
-    cost = python("-c", f"import cpc, time\n{statement}\nstarted = time.perf_counter()\n{statement}\nprint(time.perf_counter() - started)")
+    cost = python(
+        "-c",
+        f"import cpc, time\n{statement}\nstarted = "
+        f"time.perf_counter()\n{statement}\nprint(time.perf_counter() - started)",
+    )
     return Cost(float(cost.output), cost.megabytes, "")

@@ -47,7 +47,7 @@ class Calibration(Result):
         return sentence
 
     def report(self) -> str:
-        from cpc.report.pages import calibration_page
+        from cpc.report.calibration import calibration_page
 
         return calibration_page(self.conclusion, self.twin, self.run)
 

@@ -50,7 +50,7 @@ class Detection(ReportedResult):
         return self.ranking.cards_at_risk
 
     def report(self) -> str:
-        from cpc.report.pages import detection_page
+        from cpc.report.detection import detection_page
 
         return detection_page(self.conclusion, self.ranking, self.intake, self.run)
 

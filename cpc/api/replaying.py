@@ -38,7 +38,7 @@ class Replay(ReportedResult):
         return conclusion(self.rows)
 
     def report(self) -> str:
-        from cpc.report.pages import replay_page
+        from cpc.report.replays import replay_page
 
         return replay_page(self.conclusion, self.rows, self.run)
 

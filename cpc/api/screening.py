@@ -36,7 +36,7 @@ class Screening(ReportedResult):
         return pl.DataFrame(self.leaderboard.results, infer_schema_length=None)
 
     def report(self) -> str:
-        from cpc.report.pages import screening_page
+        from cpc.report.screening import screening_page
 
         return screening_page(self.leaderboard, self.run)
 

@@ -29,7 +29,7 @@ class Simulation(Result):
         return int(self.truth.frauds["reported"].sum())
 
     def report(self) -> str:
-        from cpc.report.pages import world_page
+        from cpc.report.world import world_page
         from cpc.screening.portrait import portray
 
         return world_page(

@@ -206,6 +206,7 @@ def _decimal_mark(amounts: pl.Series) -> str | None:
     votes = {}
     for mark, other in ((".", ","), (",", ".")):
         this, that = re.escape(mark), re.escape(other)
-        pattern = rf"{this}(\d\d?|\d{{4,}})(\D*$)|{this}\d+[eE][+-]?\d|{that}\d{{3}}{this}\d|(\d{{4}}|^\D*0){this}\d|{that}\d{{3}}{that}"
+        pattern = rf"{this}(\d\d?|\d{{4,}})(\D*$)|{this}\d+[eE][+-]?\d|"
+        pattern += rf"{that}\d{{3}}{this}\d|(\d{{4}}|^\D*0){this}\d|{that}\d{{3}}{that}"
         votes[mark] = amounts.str.contains(pattern).sum()
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None

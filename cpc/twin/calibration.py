@@ -1,5 +1,6 @@
 """Fits a scenario to a profile: simulate, measure in the same way, correct, and again."""
 
+import itertools
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -44,7 +45,7 @@ class Twin:
 
 
 def fit_twin(profile: Profile, seed: int) -> Twin:
-    knobs = Knobs.first_guess(profile)
+    knobs = _best_start(Knobs.first_guess(profile), seed)
     for number, pace in enumerate(tracked(_PACES, "Calibrating", len(_PACES))):
         world_seed = derive(seed, "round", number)
         if number < _HABIT_ROUNDS:
@@ -70,16 +71,34 @@ def _rows(scenario: Scenario, seed: int) -> pl.DataFrame:
     return rows.with_columns(day=(pl.col("timestamp").dt.epoch("us") // DAY_MICROSECONDS).cast(pl.Int32))
 
 
+def _best_start(knobs: Knobs, seed: int) -> Knobs:
+    """Few favourites used often and many used rarely can give like figures, and steps can't get from one to the
+    other."""
+    trials = [
+        knobs.turned(loyalty=loyalty, favourites=favourites, regions=max(knobs.values["regions"] * factor, 1))
+        for loyalty, favourites, factor in itertools.product((0.05, 0.5, 0.9), (3, 15, 100), (0.4, 1))
+    ]
+    return trials[int((_pilot_misses(trials, seed) ** 2).sum(axis=1).argmin())]
+
+
 def _habit_slopes(knobs: Knobs, seed: int) -> Array:
-    """How each habit figure moves with each habit knob, from small worlds."""
-    trials, wanted = [knobs, *(_nudged(knobs, name) for name in _HABITS)], knobs.profile.figures
-    consumers = min(wanted["cards"], max(_PILOT_ROWS / wanted["transactions_per_card"], 10 * knobs.values["regions"]))
+    """How each habit figure moves with each habit knob."""
+    nudged = [_nudged(knobs, name) for name in _HABITS]
+    misses = _pilot_misses([knobs, *nudged], seed)
+    return (misses[1:] - misses[0]).T / [(_position(trial) - _position(knobs)).sum() for trial in nudged]
+
+
+def _pilot_misses(trials: list[Knobs], seed: int) -> Array:
+    """How far each trial's habit figures are off, in a small world."""
+    wanted = trials[0].profile.figures
+    consumers = min(
+        wanted["cards"], max(_PILOT_ROWS / wanted["transactions_per_card"], 10 * trials[0].values["regions"])
+    )
 
     def misses(trial: Knobs) -> Array:
         return _habit_misses(wanted, habit_figures(*card_habits(_rows(trial.scenario(consumers), seed))))
 
-    base, *nudged = on_threads(available_cores(), misses, trials)
-    return (np.array(nudged) - base).T / [(_position(trial) - _position(knobs)).sum() for trial in trials[1:]]
+    return np.array(list(on_threads(available_cores(), misses, trials)))
 
 
 def _position(knobs: Knobs) -> Array:

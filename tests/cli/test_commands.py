@@ -89,6 +89,9 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
         capture_output=True,
     )
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
-    code = "import cpc, cpc.report.pages as pages; pages._templates().get_template('detect.html'); print(cpc.__file__, cpc.scenarios('dunning').text)"
+    code = (
+        "import cpc, cpc.report.page as page; page._templates().get_template('detect.html'); "
+        "print(cpc.__file__, cpc.scenarios('dunning').text)"
+    )
     shown = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path / "site", text=True)
     assert shown.startswith(str(tmp_path)) and "merchant_id = 0" in shown

@@ -20,7 +20,10 @@ def browse(tmp_path):
 
     def visit(page):
         (tmp_path / "page.html").write_text(page)
-        flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+        flags = (
+            "headless disable-gpu disable-quic no-first-run disable-background-networking "
+            "disable-component-update disable-sync"
+        )
         flags += " enable-logging=stderr dump-dom" + " no-sandbox" * (os.getuid() == 0)
         command = [chromium, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'browser'}"]
         done = subprocess.run(

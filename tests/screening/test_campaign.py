@@ -53,7 +53,10 @@ def test_a_failing_plug_in_is_a_miss_and_the_others_finish(tmp_path):
 
 
 def test_saved_trials_resume_and_an_edit_invalidates_only_its_own(tmp_path):
-    code = "def score(rows):\n    open(__file__ + '.log', 'a').write('x')\n    return rows.group_by('merchant').len('score')\n"
+    code = (
+        "def score(rows):\n    open(__file__ + '.log', 'a').write('x')\n    return "
+        "rows.group_by('merchant').len('score')\n"
+    )
     files = [plug_in(tmp_path, name, code) for name in ("a.py", "b.py")]
     screen(*files, worlds=2, out=tmp_path / "out")
     (tmp_path / "out/trials.jsonl").rename(tmp_path / "out/.cpc-trials.jsonl")  # as a killed run leaves it

@@ -17,6 +17,8 @@ MAX_ACCEPTED = 500
 _LEAKS_EXPECTED = 0.2  # before any is found
 _WORTH_CHECKING, _WITHIN_REACH = -4.0, 12.0  # log odds
 
+Displaced = tuple[int, float, float]  # a site, and its log odds before and after
+
 
 @dataclass(eq=False)
 class Entry:
@@ -36,7 +38,7 @@ class Conclusion:
     fit: Fit
     log_odds: float
     misread_as: str | None = None  # the kind of finding, where the pattern is no leak
-    displaced: list[tuple[int, float, float]] = field(default_factory=list)  # site, log odds before and after
+    displaced: list[Displaced] = field(default_factory=list)
 
 
 class Contest:
@@ -44,7 +46,11 @@ class Contest:
         self.scene = scene
         self.entries: list[Entry] = []
         self.accepted: list[Conclusion] = []
-        self.leaks_found = 0
+        self.leaks_found = 0  # known ones too
+
+    @property
+    def leaks(self) -> list[Conclusion]:
+        return [found for found in self.accepted if isinstance(found.explanation, Leak) and not found.misread_as]
 
     def enter(self, explanations: Sequence[Explanation]) -> None:
         self.entries += [
@@ -177,24 +183,10 @@ class Contest:
             return "testing" if fit.outcome.stop < scene.spells.length else None
         if charges_own_customers(scene, fit):
             return "own-customers"
-        return "testing" if is_card_testing(scene, fit, self._has_earlier_source(entry, fit)) else None
-
-    def _has_earlier_source(self, entry: Entry, fit: Fit) -> bool:
-        """A likely leak elsewhere had exposed most of these victims some days before they came here."""
-        struck = fit.victims(self.scene)
-        victims, visited = fit.exposed[0][struck], fit.exposed[1][struck]
-        others = [
+        likely = [
             e.fit for e in self.entries if e is not entry and isinstance(e.explanation, Leak) and self.log_odds(e) > 0
         ]
-        for other in others + [
-            found.fit for found in self.accepted if isinstance(found.explanation, Leak) and not found.misread_as
-        ]:
-            _, here, there = np.intersect1d(victims, other.exposed[0], return_indices=True)
-            # A neighbour of a fast breach has its victims too, but along with most of its other customers.
-            elsewhere = np.isin(fit.exposed[0][~struck], other.exposed[0]).sum() / max((~struck).sum(), 1)
-            if elsewhere < 0.25 and np.count_nonzero(other.exposed[1][there] + 2 < visited[here]) > 0.7 * len(victims):
-                return True
-        return False
+        return "testing" if is_card_testing(scene, fit, likely + [found.fit for found in self.leaks]) else None
 
     def _accept(self, entry: Entry, most: float = math.inf) -> None:
         """Better explanations have been weighed against it already, which left it log odds of at `most` this much."""
@@ -206,16 +198,14 @@ class Contest:
             self.accepted.append(Conclusion(explanation, fit, log_odds, misread_as))
             return
         effect = explanation.effect(self.scene, fit)
-        # One that may be true in this one's place gets its dates now, while the victims still count.
-        touched = [
-            (
-                other,
-                self._refined(other) if self.log_odds(other) > log_odds - _WITHIN_REACH else other.fit,
-                self.log_odds(other),
-            )
+        before = {
+            other: (
+                odds,
+                self._refined(other) if odds > log_odds - _WITHIN_REACH else other.fit,
+            )  # while its victims count
             for other in self._touched(effect, entry)
-            if self.log_odds(other) <= log_odds
-        ]
+            if (odds := self.log_odds(other)) <= log_odds
+        }
         self.apply(effect)
         if isinstance(explanation, Leak):
             for other in self.entries:
@@ -223,25 +213,33 @@ class Contest:
                     other.explanation.taken.append((fit.start, fit.end))
         else:
             self.entries.remove(entry)
-        self._refresh([other for other, _, _ in touched])
-
-        # What another explanation loses by this one is the odds that it, and not this one, is the truth.
-        lost = [_log_odds_lost(before, self.log_odds(other)) for other, _, before in touched]
-        allied = [
-            isinstance(explanation, Leak) and isinstance(o.explanation, Leak) and self._same_place(o, entry)
-            for o, _, _ in touched
-        ]
-        ours = float(np.logaddexp.reduce([log_odds, *(odds for odds, ally in zip(lost, allied, strict=True) if ally)]))
-        against = float(np.logaddexp.reduce([0, *(odds for odds, ally in zip(lost, allied, strict=True) if not ally)]))
-        displaced = []
-        for (other, earlier_fit, before), odds, ally in zip(touched, lost, allied, strict=True):
-            if isinstance(other.explanation, Leak) and not ally:
-                if (share := odds - float(np.logaddexp(ours, against))) > other.log_share:
-                    other.log_share, other.displaced_fit = share, earlier_fit
-                if before > 0 > self.log_odds(other):
-                    displaced.append((other.explanation.site, before, self.log_odds(other)))
-        self.accepted.append(Conclusion(explanation, fit, min(ours - against, most), misread_as, displaced))
+        self._refresh(list(before))
+        log_odds, displaced = self._share_out(entry, log_odds, before)
+        self.accepted.append(Conclusion(explanation, fit, min(log_odds, most), misread_as, displaced))
         self.leaks_found += isinstance(explanation, Leak) and not misread_as
+
+    def _share_out(
+        self, winner: Entry, log_odds: float, before: dict[Entry, tuple[float, Fit]]
+    ) -> tuple[float, list[Displaced]]:
+        """What another explanation has lost by the winner is the odds that it, and not the winner, is the truth.
+        A leak at the same place, such as the merchant's terminal, is the same truth and adds to the winner's odds."""
+        lost = {other: _log_odds_lost(odds, self.log_odds(other)) for other, (odds, _) in before.items()}
+        allies = [
+            other
+            for other in lost
+            if isinstance(winner.explanation, Leak)
+            and isinstance(other.explanation, Leak)
+            and self._same_place(other, winner)
+        ]
+        ours = float(np.logaddexp.reduce([log_odds, *(lost.pop(ally) for ally in allies)]))
+        against, displaced = float(np.logaddexp.reduce([0, *lost.values()])), []
+        for other, odds in lost.items():
+            if isinstance(other.explanation, Leak):
+                if (share := odds - float(np.logaddexp(ours, against))) > other.log_share:
+                    other.log_share, other.displaced_fit = share, before[other][1]
+                if before[other][0] > 0 > self.log_odds(other):
+                    displaced.append((other.explanation.site, before[other][0], self.log_odds(other)))
+        return ours - against, displaced
 
     def _refined(self, entry: Entry) -> Fit:
         return entry.explanation.refined(self.scene, entry.fit) if isinstance(entry.explanation, Leak) else entry.fit

@@ -1,37 +1,30 @@
 """The steps of `scan`, in order."""
 
-import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import polars as pl
 
 from cpc.detection.protocol import Ranking, Settings
-from cpc.detection.scan.chains import leak_at
 from cpc.detection.scan.communities import Communities
 from cpc.detection.scan.contest import Contest
-from cpc.detection.scan.explanations import Explanation, StandingRisk, Wave
+from cpc.detection.scan.entrants import enter_communities, explanations_at
 from cpc.detection.scan.findings import list_findings
-from cpc.detection.scan.hypotheses import NO_PERIODS, Periods
 from cpc.detection.scan.known import explain_known
-from cpc.detection.scan.scene import Scene, Visitors
+from cpc.detection.scan.scene import Scene
 from cpc.detection.scan.screen import Screen
 from cpc.detection.scan.shortlist import PROMISING, next_shortlist
 from cpc.detection.scan.sites import NONE, Sites
 from cpc.detection.scan.survey import Survey
 from cpc.detection.scan.suspects import conclude
 from cpc.detection.scan.usage import fraud_outlets
-from cpc.detection.scan.visits import MAX_SITES, MAX_SPELLS, Visits
+from cpc.detection.scan.visits import MAX_SITES, MAX_SPELLS
 from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.progress import advance
-from cpc.tables import Array
 
 _ROUNDS, _CROWD = 30, 3
 _SPARE = 10  # some of those weighed turn out to be findings, or shops of a listed chain
-# How many of each rival a portfolio is expected to have.
-_WAVES, _RISKY_COMMUNITIES, _RISKY_SITES = 0.5, 0.5, 0.5
 
 
 def scan(engine: Engine, settings: Settings, shortlist_all: bool = False) -> Ranking:
@@ -61,7 +54,7 @@ def scan(engine: Engine, settings: Settings, shortlist_all: bool = False) -> Ran
     advance("Scanning", 1, 4)
     contest, communities = Contest(scene), Communities.of(survey, sites)
     handled, notes = explain_known(contest, settings.known)
-    around = _enter_communities(contest, communities)
+    around = enter_communities(contest, communities)
     advance("Scanning", 2, 4)
     _weigh_sites(contest, handled, settings.top, shortlist_all)
     advance("Scanning", 3, 4)
@@ -85,7 +78,7 @@ def _weigh_sites(contest: Contest, handled: dict[int, list[tuple[int, int]]], to
             break
         listed[shortlist], accepted, found = True, len(contest.accepted), contest.leaks_found
         contest.enter(
-            [one for visitors in scene.visitors(shortlist) for one in _explanations_at(visitors, contest, handled)]
+            [one for visitors in scene.visitors(shortlist) for one in explanations_at(visitors, contest, handled)]
         )
         contest.run()
         is_crowded = contest.leaks_found - found >= _CROWD  # their neighbours took the places of fainter leaks
@@ -97,57 +90,4 @@ def _weigh_sites(contest: Contest, handled: dict[int, list[tuple[int, int]]], to
     if (missing := top + len(handled) - (merchants - len(unlisted))) > 0:
         fillers = unlisted[np.argsort(-scores[unlisted], kind="stable")[: missing + _SPARE]].tolist()
         # These only fill a long list: the contest is over, so they change no alert.
-        contest.enter([_explanations_at(visitors, contest, handled)[0] for visitors in scene.visitors(fillers)])
-
-
-def _explanations_at(
-    visitors: Visitors, contest: Contest, handled: dict[int, list[tuple[int, int]]]
-) -> list[Explanation]:
-    """A leak there, and for a merchant a standing risk."""
-    scene = contest.scene
-    leak = leak_at(visitors, scene)
-    leak.taken += handled.get(visitors.site, [])
-    leak.taken += [
-        (found.fit.start, found.fit.end) for found in contest.accepted if np.isin(found.fit.shops, leak.shops).any()
-    ]
-    if scene.sites.kind(visitors.site) == "merchant":
-        length = scene.spells.length
-        # Its customers meet fraud within days of their first visit, or at any time after it.
-        edges = [1, *(days for days in (4, 8) if 3 * days < length), length]
-        periods = Periods.even(edges)
-        periods.log_prior[1:] = -np.inf
-        prior = leak.prior + math.log(_RISKY_SITES * len(edges) / 2)
-        return [
-            leak,
-            StandingRisk(lambda: visitors.visits, visitors.scale, (NO_PERIODS, periods), prior, visitors.site),
-        ]
-    return [leak]
-
-
-def _enter_communities(contest: Contest, communities: Communities) -> dict[object, int]:
-    """Enter each community's wave and standing risk. Return, for each wave, the largest merchant in its community."""
-    scene, rivals, around = contest.scene, list[Explanation](), dict[object, int]()
-    length, home = scene.spells.length, communities.of_card
-    order = np.argsort(home, kind="stable").astype(np.int32)
-    bounds = np.searchsorted(home[order], np.arange(communities.members.shape[1] + 1))
-    weights = np.sqrt(communities.members @ np.diff(bounds))
-    waves = Periods.even(np.unique(np.linspace(1, length, min(length, 46 + length // 15)).round().astype(int)))
-    traffic = scene.sites.merchants["n"].to_numpy()
-
-    def visits(parts: Array) -> Visits:
-        return Visits.from_start(
-            np.concatenate([order[bounds[part] : bounds[part + 1]] for part in parts]), scene.spells
-        )
-
-    for members, weight in zip(communities.members, weights, strict=True):
-        if weight:
-            parts, prior = np.flatnonzero(members), math.log(weight / weights.sum())
-            wave = Wave(partial(visits, parts), 1, (waves, NO_PERIODS), prior + math.log(_WAVES), None)
-            always = (Periods.even([1, length]), NO_PERIODS)
-            rivals += [
-                wave,
-                StandingRisk(partial(visits, parts), 1, always, prior + math.log(_RISKY_COMMUNITIES), None),
-            ]
-            around[wave] = int(np.argmax(traffic * np.append(members, False)[communities.of_merchant]))
-    contest.enter(rivals)
-    return around
+        contest.enter([explanations_at(visitors, contest, handled)[0] for visitors in scene.visitors(fillers)])

@@ -37,7 +37,8 @@ def conclude(contest: Contest, settings: Settings, findings: pl.DataFrame, notes
     if scene.spells.victim[: len(scene.survey.cards)].mean() > 0.95:
         notes = [
             *notes,
-            "Nearly every card here has fraud, as in an export of only victims. Without cards that stayed clean to compare with, only the timing of "
+            "Nearly every card here has fraud, as in an export of only victims. "
+            "Without cards that stayed clean to compare with, only the timing of "
             "the fraud can point to a merchant, so a leak may be missed and the expected victims are too high.",
         ]
     set_aside = {"stray_date": scene.survey.stray_rows} if scene.survey.stray_rows else {}
@@ -79,7 +80,7 @@ def victim_counts(scene: Scene, fit: Fit, explanation: Explanation) -> dict[str,
 
 def _one_per_place(contest: Contest) -> list[Conclusion]:
     """Accepted leaks, then the best remaining one at each other merchant, in order of their odds."""
-    chosen = [found for found in contest.accepted if isinstance(found.explanation, Leak) and not found.misread_as]
+    chosen = contest.leaks
     taken = {shop for found in chosen for shop in found.fit.shops}
     for found in sorted(contest.remaining_leaks(), key=lambda found: -found.log_odds):
         if found.fit.shops[0] not in taken:

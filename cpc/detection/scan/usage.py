@@ -7,6 +7,7 @@ from cpc.detection.scan.explanations import Fit
 from cpc.detection.scan.scene import Scene
 from cpc.detection.scan.sites import Sites
 from cpc.detection.scan.survey import Survey
+from cpc.tables import Array
 
 _LEAST_CARDS = 4
 _CLEAR_EXCESS = 10  # log likelihood ratio
@@ -85,7 +86,7 @@ def charges_own_customers(scene: Scene, fit: Fit) -> bool:
     return there >= 2 and there > len(victims) * max(0.6, 2 * traffic, 2 * others_there)
 
 
-def is_card_testing(scene: Scene, fit: Fit, has_earlier_source: bool) -> bool:
+def is_card_testing(scene: Scene, fit: Fit, other_leaks: list[Fit]) -> bool:
     """Fraud follows the visit within days, and that goes on for weeks, or the sums are tiny, or the cards were
     stolen somewhere else first. A quick fraud alone could be a fast breach."""
     struck = fit.victims(scene)
@@ -96,10 +97,21 @@ def is_card_testing(scene: Scene, fit: Fit, has_earlier_source: bool) -> bool:
     lasts = np.ptp(np.quantile(visited, [0.1, 0.9])) >= _WEEK_AFTER_WEEK
     if delay > _WITHIN_DAYS:
         return False
-    return has_earlier_source or (lasts and delay <= _AT_ONCE) or _tiny_amounts(scene, fit, victims)
+    stolen_before = any(_exposed_earlier(fit, struck, other) for other in other_leaks)
+    return stolen_before or (lasts and delay <= _AT_ONCE) or _tiny_amounts(scene, fit, victims)
 
 
-def _tiny_amounts(scene: Scene, fit: Fit, victims: np.ndarray) -> bool:
+def _exposed_earlier(fit: Fit, struck: Array, other: Fit) -> bool:
+    """The other leak had exposed most of these victims some days before they came here."""
+    members, visited = fit.exposed
+    _, here, there = np.intersect1d(members[struck], other.exposed[0], return_indices=True)
+    earlier = np.count_nonzero(other.exposed[1][there] + 2 < visited[struck][here])
+    # A neighbour of a fast breach has its victims too, but along with most of its other customers.
+    bystanders = np.isin(members[~struck], other.exposed[0]).sum() / max((~struck).sum(), 1)
+    return bool(bystanders < 0.25 and earlier > 0.7 * struck.sum())
+
+
+def _tiny_amounts(scene: Scene, fit: Fit, victims: Array) -> bool:
     survey = scene.survey
     if "amount" not in survey.columns:
         return False

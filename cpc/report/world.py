@@ -1,0 +1,67 @@
+"""The page of `cpc simulate`."""
+
+from cpc.report import charts
+from cpc.report.page import Row, render
+from cpc.scenario.settings import Scenario
+from cpc.screening.portrait import Portrait
+
+
+def world_page(scenario: Scenario, rows: int, frauds: int, portrait: Portrait, run: Row) -> str:
+    breaches = portrait.breaches.sort("victims", descending=True)
+    marked = [
+        (breach[f"{what}_start"], breach[f"{what}_end"], what)
+        for breach in breaches.head(1).to_dicts()
+        for what in ("leak", "exploit")
+    ]
+    drawn = []
+    if rows:
+        drawn = [
+            (
+                "Transactions by day",
+                charts.over_time(portrait.daily, {}, {"transactions": charts.BLUE}, marked, "transactions a day"),
+            ),
+            (
+                "Reported fraud by day",
+                charts.over_time(portrait.daily, {"frauds": charts.RED}, {}, marked, "frauds a day", "~g"),
+            ),
+            (
+                "Merchant sizes",
+                charts.lines(
+                    portrait.merchant_sizes, "rank", "transactions", None, ("merchant's rank", "transactions"), "xy"
+                ),
+            ),
+            (
+                "Card activity",
+                charts.histogram(
+                    portrait.card_activity, "transactions", "up_to", "cards", ("transactions on the card", "cards")
+                ),
+            ),
+        ]
+    if len(portrait.growth):
+        caption = "The llr score as the exploit unfolds" + ", on a sample of cards" * portrait.sampled
+        drawn.append(
+            (
+                caption,
+                charts.lines(portrait.growth, "date", "score", "who", ("last day of fraud counted", "signed root-LLR")),
+            )
+        )
+    listed = [
+        [
+            breach["kind"],
+            ", ".join(map(str, breach["merchants"][:8])),
+            f"{breach['leak_start']} to {breach['leak_end']}",
+            f"{breach['exploit_start']} to {breach['exploit_end']}",
+            f"{breach['exposed_cards']:,}",
+            f"{breach['victims']:,}",
+        ]
+        for breach in breaches.to_dicts()
+    ]
+    return render(
+        "simulate",
+        run | {"settings": {"scenario": scenario.name}},
+        scenario=scenario,
+        rows=rows,
+        frauds=frauds,
+        drawn=drawn,
+        breaches=listed,
+    )
