@@ -1,5 +1,6 @@
 """cpc.calibrate"""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,9 +54,11 @@ class Calibration(Result):
 
     def write(self, out: str | Path, report: bool = False) -> None:
         """Write the scenario, and with `report` a page of the same name beside it."""
+        _check_unedited(Path(out))
         if report:
             write_file(Path(out).with_suffix(".html"), self.report(), _PAGE_SIGNATURE)
-        write_file(Path(out), f"{_SIGNATURE} to a profile.\n{to_toml(self.scenario, complete=False)}", _SIGNATURE)
+        text = to_toml(self.scenario, complete=False)
+        write_file(Path(out), f"{_heading(text)}\n{text}", _SIGNATURE)
 
     def _content(self) -> dict[str, Any]:
         return {
@@ -73,7 +76,7 @@ def calibrate(
     target = profile.profile if isinstance(profile, Profiling) else Profile.load(Path(profile))
     if out is not None:
         require(Path(out).suffix != ".html", f"--out {out} is for the scenario. Name a .toml file.")
-        check_file(Path(out), _SIGNATURE)
+        _check_unedited(Path(out))
         if report:
             check_file(Path(out).with_suffix(".html"), _PAGE_SIGNATURE)
     source = "a profile" if isinstance(profile, Profiling) else described(profile)
@@ -81,3 +84,17 @@ def calibrate(
     if out is not None:
         result.write(out, report)
     return result
+
+
+def _heading(text: str) -> str:
+    return f"{_SIGNATURE} to a profile ({hashlib.sha256(text.encode()).hexdigest()[:8]})."
+
+
+def _check_unedited(path: Path) -> None:
+    """Users are invited to edit a twin, so an edited one is theirs."""
+    check_file(path, _SIGNATURE)
+    if path.exists() and (text := path.read_text(encoding="utf-8", errors="replace")):
+        heading, _, rest = text.partition("\n")
+        require(
+            heading == _heading(rest), f"{path} has been edited since cpc wrote it. Choose another name, or delete it."
+        )

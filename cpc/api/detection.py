@@ -9,6 +9,7 @@ import polars as pl
 
 from cpc.api.inputs import InputOptions, Source, as_date, described, open_input
 from cpc.api.results import ReportedResult, run_record
+from cpc.detection.exposure import check_exploit_window
 from cpc.detection.methods import MethodSource, find_method, run_method
 from cpc.detection.protocol import Ranking, Settings
 from cpc.detection.wording import conclusion
@@ -119,6 +120,8 @@ def detect(
             notes = _keep_known_by(
                 as_of, reporting_lag, intake, engine.count("transactions"), engine.count("transactions", "fraud")
             )
+        if not is_scan and intake.frauds:
+            check_exploit_window(engine, settings)
         if is_scan and settings.exploit_start:
             notes.append("scan finds the exploit's dates itself, so it did not use --exploit-start and --exploit-end.")
         ranking = run_method(chosen, engine, settings) if intake.frauds else Ranking.empty()

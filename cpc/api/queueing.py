@@ -1,7 +1,7 @@
 """cpc.queue"""
 
 from dataclasses import asdict, dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, Unpack
 
 import polars as pl
@@ -12,12 +12,14 @@ from cpc.bandits.policies import PolicySource, find_policy
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.lists import VERDICTS, read_verdicts
 from cpc.ingest.transactions import Intake
+from cpc.progress import notice
 from cpc.review.daily import CHECKS, todays_checks
 from cpc.review.selection import Desk
 from cpc.tables import to_date
 from cpc.text import counted
 
 DEFAULT_POLICY = "greedy"
+_AHEAD = timedelta(60)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,12 @@ def queue(
         last_day = engine.query("SELECT max(day) AS day FROM transactions").item()
         today = None if last_day is None else as_of or to_date(last_day)
         past = past.filter(pl.col("date") <= as_of) if as_of else past
+        for place, dated in (
+            past.filter(pl.col("date") > (today or date.max - _AHEAD) + _AHEAD).select("place", "date").rows()[:1]
+        ):
+            notice(
+                f"{place}: this verdict is dated {dated}, long after the data ends. It still counts; check the date."
+            )
         checks = todays_checks(engine, past, chosen, desk, today) if today else CHECKS.to_frame()
     asked = {
         "verdicts": described(verdicts),

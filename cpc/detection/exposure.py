@@ -3,7 +3,9 @@
 from datetime import timedelta
 
 from cpc.detection.protocol import Settings
-from cpc.engine.base import literal
+from cpc.engine.base import Engine, literal
+from cpc.errors import CpcError
+from cpc.tables import day_number, to_date
 
 _TOTALS = """
     CROSS JOIN (SELECT CAST(count(*) AS DOUBLE) AS all_victims FROM first_frauds) v
@@ -48,3 +50,20 @@ def exposure_views(settings: Settings) -> dict[str, str]:
                 GROUP BY week) a
             ) w ON m.week = w.week""",
     }
+
+
+def check_exploit_window(engine: Engine, settings: Settings) -> None:
+    """A window with no fraud in it is a typing error more often than a finding."""
+    if settings.exploit_start and settings.exploit_end:
+        first, last = day_number(settings.exploit_start), day_number(settings.exploit_end)
+        if engine.query(
+            f"SELECT day FROM transactions WHERE fraud AND day BETWEEN {first} AND {last} LIMIT 1"
+        ).is_empty():
+            first, last = engine.query("SELECT min(day) AS first, max(day) AS last FROM transactions WHERE fraud").row(
+                0
+            )
+            raise CpcError(
+                f"There is no fraud from --exploit-start {settings.exploit_start} to --exploit-end "
+                f"{settings.exploit_end}. "
+                f"The data's fraud runs from {to_date(first)} to {to_date(last)}; give dates within that."
+            )

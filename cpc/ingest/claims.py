@@ -17,7 +17,7 @@ _CLAIMS = Form(
         "card": TRANSACTIONS["card"],
         "reported_at": TRANSACTIONS["reported_at"],
         "time": ("fraud(date|time|timestamp)|dateoffraud", *TRANSACTIONS["time"]),
-        "merchant": TRANSACTIONS["merchant"][:3],
+        "merchant": TRANSACTIONS["merchant"][:4],
         "amount": ("(fraud|claim|claimed|disputed)(amount|amt)", *TRANSACTIONS["amount"]),
         "fraud": TRANSACTIONS["fraud"][:1],
     },
@@ -50,8 +50,9 @@ def match_claims(engine: Engine, rows: str, main: Staged, path: str | Path, colu
     if not by_id:
         # A claim takes the card's purchases of that day which agree with it best.
         same.append("CAST(t.happened AS DATE) = CAST(c.happened AS DATE)")
-        agreements = {"time": "t.happened = c.happened", "amount": "abs(t.amount - c.amount) < 5e-3"}
-        agreements["merchant"] = "CAST(t.merchant AS VARCHAR) = CAST(c.merchant AS VARCHAR)"
+        agreements = {"time": "t.happened = c.happened", "amount": "abs(abs(t.amount) - abs(c.amount)) < 5e-3"}
+        shops = ", ".join(f"CAST(t.{role} AS VARCHAR)" for role in ("merchant", "name") if role in main.chosen)
+        agreements["merchant"] = f"CAST(c.merchant AS VARCHAR) IN ({shops})"
         fits = [f"CASE WHEN {test} THEN 1 ELSE 0 END" for role, test in agreements.items() if role in shared]
         identity = ["card", "happened", "merchant", *["amount"] * ("amount" in main.chosen)]
     reported = "c.reported_at" if "reported_at" in claims.chosen else "CAST(NULL AS TIMESTAMP)"
@@ -78,6 +79,7 @@ def match_claims(engine: Engine, rows: str, main: Staged, path: str | Path, colu
     account = {
         "claims": total,
         "without_key": engine.count(claims.table, f"filled AND {key} IS NULL"),
+        "matching_several": engine.count("(SELECT claim FROM claim_matches GROUP BY claim HAVING count(*) > 1) m"),
         "unmatched": len(unmatched),
         "unmatched_examples": examples,
         "has_report_dates": "reported_at" in claims.chosen,

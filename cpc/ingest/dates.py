@@ -16,23 +16,13 @@ _TOKEN = re.compile(r"\d+|[^\W\d]+|.")
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _ZONE = r"(\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?)\s?(?:Z|[A-Z]{1,3}T|UTC)?\s?(?:[+-]\d\d?:?(?:\d\d)?)?$"
 _ISO = re.compile(r"\d{4}-\d\d?-\d\d?([ T]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?)?")
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
-# Below which size a number has which unit (in milliseconds) and origin.
-_UNITS = (
-    (3e4, 86_400e3, 0),  # plain day numbers, counted from 1970-01-01
-    (8e4, 86_400e3, 25_569),  # spreadsheets' day numbers
-    (1e11, 1e3, 0),
-    (1e14, 1, 0),
-    (1e17, 1e-3, 0),
-    (float("inf"), 1e-6, 0),
-)
 
 
 def order_of(date_format: str) -> str:
     """The order of day and month in a --date-format: a name, a strptime format, or one like DD/MM/YYYY."""
     if date_format in (DAY_FIRST, MONTH_FIRST, YEAR_FIRST):
         return date_format
-    letters = re.findall("[dmyb]", date_format.lower())
+    letters = re.findall("[dmyb]", date_format.lower().replace("%j", "d"))
     require(
         "d" in letters and len(set(letters)) > 1,
         f"--date-format '{date_format}' is not understood. Give day-first, month-first or a format such as %d/%m/%Y.",
@@ -45,10 +35,7 @@ def reading(text: str, examples: list[str], order: str, date_format: str | None)
     stated = [date_format] if date_format and "%" in date_format else []
     if examples and not stated and all(map(_ISO.fullmatch, examples)):
         return _in_range(f"TRY_CAST({text} AS TIMESTAMP)")
-    numbers = sorted(float(value) for value in examples if _NUMBER.fullmatch(value))
-    if len(numbers) > len(examples) / 2 and not stated:
-        return from_number(text, numbers[len(numbers) // 2])
-    return _from_formats(text, stated + _formats_for(examples, order))
+    return from_formats(text, stated + _formats_for(examples, order))
 
 
 def tidied(text: str) -> str:
@@ -107,7 +94,7 @@ def _formats(value: str, order: str) -> list[str]:
     ]
 
 
-def _from_formats(text: str, formats: list[str]) -> str:
+def from_formats(text: str, formats: list[str]) -> str:
     return (
         _in_range(f"CAST(try_strptime({text}, [{literals(formats)}]) AS TIMESTAMP)")
         if formats
@@ -119,13 +106,3 @@ def _in_range(moment: str) -> str:
     # Without the lower bound, 03/04/26 would pass as the year 3. greatest() keeps it to one evaluation.
     floor = "TIMESTAMP '1000-01-01'"
     return f"nullif(least(greatest({moment}, {floor}), TIMESTAMP '9999-12-31'), {floor})"
-
-
-def from_number(number: str, typical: float) -> str:
-    """SQL for a numeric time, whose unit is told from its typical size."""
-    for low, high, layout in ((19e6, 22e6, "%Y%m%d"), (19e10, 22e10, "%Y%m%d%H%M"), (19e12, 22e12, "%Y%m%d%H%M%S")):
-        if low <= typical < high:
-            return _from_formats(f"CAST(TRY_CAST({number} AS BIGINT) AS VARCHAR)", [layout])
-    milliseconds, origin = next((unit, origin) for below, unit, origin in _UNITS if typical < below)
-    since_epoch = f"(TRY_CAST({number} AS DOUBLE) - {origin}) * {milliseconds:e}"
-    return f"CASE WHEN {since_epoch} BETWEEN -3e13 AND 2e14 THEN epoch_ms(CAST(round({since_epoch}) AS BIGINT)) END"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from cpc.engine.base import Engine
-from cpc.errors import CpcError
+from cpc.errors import CpcError, require
 
 _MASK = r"[*•#]|[xX]{3}"
 _TOLERATED_MERGING = 0.05
@@ -32,6 +32,11 @@ def id_reading(column: str, sample: pl.Series) -> str:
 
 
 def check_ids(engine: Engine, table: str, role: str, sample: pl.Series, locate: Callable[[str], str]) -> None:
+    ids = sample.cast(pl.String).drop_nulls().unique()
+    require(
+        role != "merchant" or len(ids) < 10 or not all(map(_is_card_number, ids)),
+        "The merchant column holds card numbers, which a report would show. Check --card and --merchant.",
+    )
     if sample.dtype.is_integer():
         return
     rounded = rf"contains({role}, '+') AND regexp_matches({role}, '(^|/)-?\d([.,]\d+)?[eE]\+\d+($|/)')"
@@ -42,16 +47,22 @@ def check_ids(engine: Engine, table: str, role: str, sample: pl.Series, locate: 
         )
     if role != "card":
         return
-    cards = sample.cast(pl.String).drop_nulls().unique()
-    if len(cards) >= 20 and cards.str.contains(r"^\d{15}0{1,4}$").all():
+    if len(ids) >= 20 and ids.str.contains(r"^\d{15}0{1,4}$").all():
         raise CpcError(
-            f"{locate(cards.sort()[0])}: every card number ends in 0 after 15 digits. A spreadsheet has rounded "
+            f"{locate(ids.sort()[0])}: every card number ends in 0 after 15 digits. A spreadsheet has rounded "
             "them, so different cards now look alike. Export again with the card column as text."
         )
-    if len(cards) and cards.str.contains(_MASK).all():
+    if len(ids) and ids.str.contains(_MASK).all():
         _check_masks(
             engine.query(f"SELECT DISTINCT card FROM {table} WHERE card IS NOT NULL ORDER BY 1").to_series(), locate
         )
+
+
+def _is_card_number(text: str) -> bool:
+    """Of a card number's length, with a right check digit (Luhn)."""
+    if not (13 <= len(text) <= 19 and text.isascii() and text.isdigit()):
+        return False
+    return sum(sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(text))) % 10 == 0
 
 
 def _check_masks(cards: pl.Series, locate: Callable[[str], str]) -> None:

@@ -3,8 +3,9 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ class Raw:
     sample: pl.DataFrame
     files: tuple[File, ...] = ()
     rejects: str | None = None  # the table in which DuckDB lists broken rows
+    zones: dict[str, str] = field(default_factory=dict)  # by column; the engine would show these times in UTC
 
     @property
     def is_text(self) -> bool:
@@ -56,8 +58,8 @@ def open_raw(engine: Engine, name: str, source: Any, score: HeaderScore) -> list
         require(
             is_frame, f"The input is a {type(source).__name__}. Give a path, or a polars, pandas, Arrow or Spark frame."
         )
-        engine.register(f"{name}_frame", source.collect() if isinstance(source, pl.LazyFrame) else source)
-        return [_typed(engine, "the data frame", f"{name}_frame", ())]
+        engine.register(f"{name}_frame", frame := source.collect() if isinstance(source, pl.LazyFrame) else source)
+        return [_typed(engine, "the data frame", f"{name}_frame", (), _zones(frame))]
     files = [file for path in find_files(source) for file in prepare(path, engine.scratch())]
     require(bool(files), f"{source} is empty.")
     raws = []
@@ -66,7 +68,15 @@ def open_raw(engine: Engine, name: str, source: Any, score: HeaderScore) -> list
         by_schema.setdefault(tuple(_parquet_schema(file)), []).append(file)
     for number, group in enumerate(by_schema.values()):
         engine.register_parquet(f"{name}_parquet_{number}", [file.path for file in group])
-        raws.append(_typed(engine, group[0].label, f"{name}_parquet_{number}", tuple(group)))
+        raws.append(
+            _typed(
+                engine,
+                group[0].label,
+                f"{name}_parquet_{number}",
+                tuple(group),
+                _zones(_parquet_schema(group[0]).to_frame()),
+            )
+        )
     if group := [file for file in files if file.kind == "json"]:
         raws.append(_json(engine, f"{name}_json", group))
     by_layout: dict[_Layout, list[tuple[File, list[list[str]]]]] = {}
@@ -133,10 +143,22 @@ def _parquet_schema(file: File) -> pl.Schema:
         raise CpcError(f"{file.label} is a truncated or damaged Parquet file. Fetch or export it again.") from None
 
 
-def _typed(engine: Engine, label: str, relation: str, files: tuple[File, ...]) -> Raw:
+def _zones(frame: Any) -> dict[str, str]:
+    """The time zones of a polars, Arrow or pandas frame's columns."""
+    if hasattr(frame, "column_names"):
+        kinds = zip(frame.column_names, frame.schema.types, strict=True)
+    elif hasattr(frame, "dtypes"):
+        kinds = zip(frame.columns, frame.dtypes, strict=True)
+    else:
+        return {}
+    zones = {name: getattr(kind, "tz", None) or getattr(kind, "time_zone", None) for name, kind in kinds}
+    return {name: re.sub(r"^(UTC)?(?=[+-])", "GMT", str(zone)) for name, zone in zones.items() if zone}
+
+
+def _typed(engine: Engine, label: str, relation: str, files: tuple[File, ...], zones: dict[str, str]) -> Raw:
     sample = engine.query(f"SELECT * FROM {relation} LIMIT {_SAMPLE_ROWS}", f"Reading {label}")
     require(sample.width <= MAX_COLUMNS, f"{label} has {sample.width:,} columns; the limit is {MAX_COLUMNS:,}.")
-    return Raw(label, relation, sample, files)
+    return Raw(label, relation, sample, files, zones=zones)
 
 
 def _json(engine: Engine, name: str, files: list[File]) -> Raw:
@@ -155,7 +177,7 @@ def _json(engine: Engine, name: str, files: list[File]) -> Raw:
         types = dict.fromkeys(shape, "VARCHAR")
         columns = "*"
         for key, inner in list(lists.items())[:1]:
-            types[key] = f"STRUCT({', '.join(f'{identifier(field.name)} VARCHAR' for field in inner.fields)})[]"
+            types[key] = f"STRUCT({', '.join(f'{identifier(part.name)} VARCHAR' for part in inner.fields)})[]"
             outer = (
                 f"{identifier(other)} AS {identifier('card' if other == 'id' else other)}"
                 for other in shape
@@ -164,7 +186,7 @@ def _json(engine: Engine, name: str, files: list[File]) -> Raw:
             columns = ", ".join([*outer, f"unnest({identifier(key)}, recursive := true)"])
         declared = ", ".join(f"{literal(key)}: {literal(kind)}" for key, kind in types.items())
         engine.define(name, f"SELECT {columns} FROM read_json({paths}, columns = {{{declared}}})")
-        return _typed(engine, label, name, tuple(files))
+        return _typed(engine, label, name, tuple(files), {})
     except QueryError as error:
         raise unreadable(files, error) from None
 

@@ -67,7 +67,10 @@ TRANSACTIONS: Vocabulary = {
     "terminal": (_TERMINAL,),
     "group": (f"(merchant)?(chain|group)({_ID})?", "(merchant)?(chain|group)name"),
     "status": ("(card|account|acct)(status|state)", "status"),
-    "outcome": (f"{_TX}?(response|result|outcome|decision)|{_TX}status|(is)?(declined|approved)", "status"),
+    "outcome": (
+        f"{_TX}?(response(code)?|respcode|result|outcome|decision)|{_TX}status|(is)?(declined|approved)",
+        "status",
+    ),
     "category": ("(merchant)?category|mcc",),
     "region": ("(merchant)?region",),
     "online": ("(is)?online",),

@@ -131,8 +131,7 @@ def _selection(raw: Raw, chosen: Chosen, others: dict[str, str]) -> str:
         if role in _IDS:
             parts = [id_reading(identifier(name), raw.sample[name]) for name in names]
         if len(parts) == 1:
-            kind = raw.sample[names[0]].dtype
-            zone = kind.time_zone if isinstance(kind, pl.Datetime) else None
+            zone = raw.zones.get(names[0])
             selected[role] = (
                 f"timezone({literal(zone)}, {parts[0]})" if zone not in (None, "UTC", "Etc/UTC") else parts[0]
             )

@@ -16,6 +16,7 @@ from cpc.progress import notice
 from cpc.tables import DAY_MICROSECONDS
 from cpc.text import counted, mask_card_numbers
 
+_DECLINED = "declin|denied|reject|refus|not hono|insufficient|^d$"
 _PASSED_ON = ("name", "reported_at", "terminal", "group", "status", "category", "region", "online")
 
 
@@ -50,6 +51,12 @@ class Intake:
             notes.append(
                 f"{self.claims['unmatched']:,} of {counted(self.claims['claims'], 'claim')} matched no "
                 f"transaction: {examples}."
+            )
+        if self.claims and self.claims["matching_several"]:
+            notes.append(
+                f"{counted(self.claims['matching_several'], 'claim')} fitted several purchases equally, and "
+                "marked them all as fraud. "
+                "A transaction id, amount or merchant in the claims would tell them apart."
             )
         if self.claims and self.claims["without_key"]:
             notes.append(f"{counted(self.claims['without_key'], 'row')} of the claims named no transaction or card.")
@@ -141,7 +148,9 @@ def _columns(engine: Engine, rows: str, staged: Staged) -> dict[str, str]:
         name, yes = plain(chosen["outcome"][0]), ("1", "true", "yes", "y")
         text = "lower(trim(CAST(outcome AS VARCHAR)))"
         flags = {"declined": f"{text} IN ({literals(yes)})", "approved": f"{text} NOT IN ({literals(yes)})"}
-        declined = flags.get(name.removeprefix("is"), f"regexp_matches({text}, 'declin|denied|reject|refus')")
+        declined = flags.get(name.removeprefix("is"), f"regexp_matches({text}, '{_DECLINED}')")
+        if "resp" in name:  # ISO 8583 response codes, all but those that approve
+            declined = f"({declined} OR TRY_CAST({text} AS INTEGER) NOT IN (0, 8, 10, 11, 16, 85))"
         columns["declined"] = f"coalesce({declined}, false)"
     return columns | {sql_name(role): sql_name(role) for role in _PASSED_ON if role in chosen}
 

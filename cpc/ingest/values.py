@@ -12,9 +12,8 @@ import polars as pl
 
 from cpc.engine.base import Engine, literals
 from cpc.errors import CpcError
-from cpc.ingest import dates
+from cpc.ingest import dates, numeric_dates
 from cpc.ingest.options import Columns
-from cpc.tables import scalar
 
 TRUE = (
     "1",
@@ -56,6 +55,7 @@ FALSE = (
     "nein",
     "non",
 )
+_UNREAD = "CAST(NULL AS TIMESTAMP)"
 _SHAPE = r"regexp_replace(regexp_replace({}, '\d', '9', 'g'), '\pL', 'a', 'g')"
 
 
@@ -70,8 +70,8 @@ class ValueReader:
     def quick_time(self, role: str, sample: pl.Series) -> str:
         if sample.dtype.is_temporal():
             return f"CAST({role} AS TIMESTAMP)"
-        if sample.dtype.is_numeric() and sample.count():
-            return dates.from_number(role, scalar(sample.cast(pl.Float64).median()))
+        if readings := numeric_dates.readings(role, sample, self.columns.date_format):
+            return next(iter(readings.values())) if len(readings) == 1 else _UNREAD
         self.engine.register("time_sample", sample.cast(pl.String).drop_nulls().unique().to_frame("value"))
         for text in ("{}", dates.tidied("{}")):
             fitting = self._fitting_orders("time_sample", text.replace("{}", "value"))
@@ -82,7 +82,7 @@ class ValueReader:
                 return dates.reading(value, examples, order or dates.DAY_FIRST, self.columns.date_format)
             if fitting:
                 break
-        return "CAST(NULL AS TIMESTAMP)"
+        return _UNREAD
 
     def settle_time(self, role: str) -> str:
         text, rows = (
@@ -90,6 +90,16 @@ class ValueReader:
             f"(SELECT DISTINCT {role}_text FROM {self.table} WHERE {role}_text IS NOT NULL)",
         )
         self.engine.define("time_left", f"SELECT {text} AS value, {role}_text AS written FROM {rows}", keep=True)
+        if not self.engine.count(self.table, f"{role} IS NOT NULL"):  # the sample was empty, or fitted several ways
+            left = self.engine.query("SELECT written FROM time_left ORDER BY hash(written) LIMIT 5000").to_series()
+            readings = numeric_dates.readings(f"{role}_text", left, self.columns.date_format)
+            if len(readings) > 1:
+                raise CpcError(
+                    f"{self.locate(left[0])}: the date '{left[0]}' could be {' or '.join(readings)}. "
+                    "Pass one with --date-format."
+                )
+            if readings:
+                return next(iter(readings.values()))
         fitting = self._fitting_orders("time_left", "value")
         if len(fitting) > 1:
             value = self.engine.query("SELECT min(written) FROM time_left").item()

@@ -23,6 +23,8 @@ def mean(interval: Row | None, layout: str = ".2f") -> str:
 
 
 def ranged(interval: Row | None, layout: str = ".2f") -> str:
+    if interval and interval["low"] == interval["high"]:
+        return mean(interval, layout)
     return (
         ""
         if interval is None

@@ -47,6 +47,8 @@ def summarise(worlds: list[dict[str, Any]]) -> list[Row]:
 
 def conclusion(rows: list[Row]) -> str:
     best = rows[0]
+    if best["net_saving"]["mean"] <= 0:
+        return "No policy saves more than it costs here."
     sentence = (
         f"{best['policy']} saves the most: {best['net_saving']['mean']:,.0f} net per world, over "
         f"{counted(best['worlds'], 'world')}."

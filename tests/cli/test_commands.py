@@ -50,6 +50,7 @@ def test_each_command_prints_for_people(arguments, words, dunning, tmp_path):
         ("detect {world} --method lrr", "Did you mean 'llr'"),
         ("detect {world} --card nope --out {tmp}/out", "no column 'nope'"),
         ("detect {world} --exploit-start 2014-02-01 --exploit-end 2014-01-01", "in order"),
+        ("detect {world} --method llr --exploit-start 2030-01-01 --exploit-end 2030-02-01", "runs from 2014"),
         ("detect {world} --as-of 1/2/2014", "YYYY-MM-DD"),
         ("detect {world} --memory-limit lots", "--memory-limit"),
         ("detect {world} --out {world}", "holds a simulated world"),

@@ -123,6 +123,71 @@ def test_dates_that_fit_both_orders_ask(rows, saved):
     assert_same(load(path, date_format="day-first")[0], early)
 
 
+@pytest.mark.parametrize(
+    ("layout", "stated"),
+    [("%Y%m%d", None), ("%m%d%Y", None), ("%Y%j", None), ("%y%m%d", "YYMMDD"), ("%d%m%y", "day-first")],
+)
+def test_dates_without_separators(rows, saved, layout, stated):
+    path = saved(rows, datetime_format=layout)
+    assert_same(load(path, date_format=stated)[0], rows.with_columns(TIME.dt.truncate("1d")))
+    if stated:
+        with pytest.raises(cpc.CpcError, match="--date-format"):
+            load(path)
+
+
+@pytest.mark.parametrize("unit", ["total_seconds", "total_days"])
+def test_times_counted_from_zero(rows, saved, unit):
+    counted = rows.with_columns(getattr((TIME - TIME.min().dt.truncate("1d")).dt, unit)())
+    assert load(saved(counted))[0]["day"].to_list() == rows.select(TIME.dt.ordinal_day() - 60).to_series().to_list()
+
+
+@pytest.mark.parametrize("kind", ["polars", "pandas", "arrow", "parquet", "offset"])
+def test_a_zoned_time_keeps_its_wall_clock(rows, tmp_path, kind):
+    zoned = rows.with_columns(TIME.dt.replace_time_zone("Etc/GMT-9" if kind == "offset" else "Asia/Tokyo"))
+    zoned.write_parquet(tmp_path / "rows.parquet")
+    frame = zoned.to_pandas()
+    offset = frame.assign(timestamp=frame["timestamp"].dt.tz_convert("+09:00"))
+    sources = {
+        "polars": zoned,
+        "pandas": frame,
+        "arrow": zoned.to_arrow(),
+        "parquet": tmp_path / "rows.parquet",
+        "offset": offset,
+    }
+    assert_same(load(sources[kind])[0], rows)
+
+
+@pytest.mark.parametrize(
+    ("column", "no", "yes"),
+    [("response_code", "00", "05"), ("Response", "Approved", "Do not honor"), ("declined", "N", "Y")],
+)
+def test_declines(rows, saved, column, no, yes):
+    loaded, _ = load(saved(rows.with_columns(pl.when("fraud").then(pl.lit(yes)).otherwise(pl.lit(no)).alias(column))))
+    assert (loaded["declined"] == loaded["fraud"]).all()
+
+
+def test_a_claim_is_narrowed_by_name_or_refund_and_says_when_it_is_not(rows, saved):
+    named = rows.with_columns(merchant_name=pl.format("Shop {}", "merchant"), date=TIME.dt.date())
+    export, claims = saved(named.drop("fraud", "date")), named.filter("fraud")
+    for narrowing in ("merchant_name", -pl.col("amount")):
+        intake = load(export, saved(claims.select("card", "date", narrowing), "claims.csv"))[1]
+        assert intake.frauds - len(claims) == intake.claims["matching_several"] <= 2
+    intake = load(export, saved(claims.select("card", "date"), "claims.csv"))[1]
+    assert intake.frauds - len(claims) >= intake.claims["matching_several"] > 10
+
+
+def test_card_numbers_as_merchants_are_refused(rows):
+    valid = [f"4{'0' * 2 * place}{pair}{'0' * (12 - 2 * place)}2" for place in range(6) for pair in ("81", "62")]
+    with pytest.raises(cpc.CpcError, match="holds card numbers"):
+        load(rows[:12].with_columns(merchant=pl.Series(valid)))
+
+
+def test_results_saved_among_the_input_are_not_read(rows, saved, tmp_path):
+    saved(rows)
+    cpc.detect(tmp_path, method="count", out=tmp_path)
+    assert_same(load(tmp_path)[0], rows)
+
+
 def test_labels(rows, saved):
     label = (
         pl.when("fraud")

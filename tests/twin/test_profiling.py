@@ -70,6 +70,10 @@ def test_the_twin_matches_when_measured_afresh(source, profile, tmp_path):
     assert len(result.scenario.breaches) == 1
     assert len(result.unmatched) <= 2
     assert (tmp_path / "twin.html").read_text().count("<svg") == 5
+    with (tmp_path / "twin.toml").open("a") as file:
+        file.write("# mine\n")
+    with pytest.raises(cpc.CpcError, match="edited"):
+        result.write(tmp_path / "twin.toml")
     twin = cpc.simulate(tmp_path / "twin.toml", seed=99, overrides={"breaches": []}).transactions.collect()
     for figure in (
         pl.len(),

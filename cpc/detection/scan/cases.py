@@ -17,7 +17,10 @@ from cpc.tables import Array, conform, scalar
 HORIZON = 90  # ticks ahead that a card's chance of fraud covers
 _HALF_LIFE = 20  # of the raised risk, at delays longer than any yet seen
 _HELD_BACK = 0.1  # thieves are assumed to keep this share of a leak's harm for later
-_CLOSED = "clos|block|cancel|inactiv|lost|stolen|expir|reissu|replac"
+_CLOSED = (
+    r"(?i)^\s*(c$|(card |account |hard )?(clos|block|cancel|(in|de|not "
+    r")activ|terminat|lost|stolen|expir|reissu|replac))"
+)
 _LOSS_TICKS = 30  # fraud this soon after a victim's first counts as lost to the leak
 _SHOWN = 8
 
@@ -133,7 +136,7 @@ def _cards_at_risk(
             FROM scanned t JOIN scan_exposed c ON t.card = c.card WHERE t.status IS NOT NULL GROUP BY 1, 2""")
         latest = states.filter(pl.col("moment") == pl.col("moment").max().over("card"))
         cards = cards.join(
-            latest.filter(pl.col("status").str.contains(f"(?i){_CLOSED}")), on="card", how="anti", maintain_order="left"
+            latest.filter(pl.col("status").str.contains(_CLOSED)), on="card", how="anti", maintain_order="left"
         )
     action = pl.when(pl.col("expected_loss") > settings.reissue_cost).then(pl.lit("reissue")).otherwise(pl.lit("watch"))
     return cards.with_columns(currency=pl.lit(currency or None, pl.String), action=action)

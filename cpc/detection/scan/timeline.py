@@ -13,7 +13,7 @@ from cpc.tables import DAY_MICROSECONDS, Array, day_number, to_date
 MAX_DAYS = 3_660
 _FEW_DAYS = 4
 _STRAY_GAP_DAYS = 120
-_STRAY_SHARE = 0.01
+_STRAY_SHARE, _MOST_STRAYS = 0.01, 0.1  # of the rows: in one run of days, and in all
 
 
 @dataclass(frozen=True)
@@ -68,5 +68,6 @@ def days_without_strays(engine: Engine, first: int, last: int) -> tuple[int, int
     run = np.cumsum(np.diff(days, prepend=days[0]) > _STRAY_GAP_DAYS)
     sizes = np.bincount(run, rows)
     real = np.flatnonzero((sizes > max(_STRAY_SHARE * rows.sum(), 1)) | (sizes == sizes.max()))
+    real = real if sizes[real].sum() >= (1 - _MOST_STRAYS) * rows.sum() else run
     kept = (run >= real[0]) & (run <= real[-1])
     return int(days[kept][0]), int(days[kept][-1]), int(rows[~kept].sum())

@@ -150,12 +150,12 @@ def test_as_of_sees_only_what_was_known(rows, dated):
 def test_cards_at_risk(towns):
     rows = breached(towns, 25, date(2026, 4, 15), date(2026, 5, 19), 0.4, (3, 15))
     rows = rows.with_columns(
-        card_status=pl.when(pl.col("card") % 5 == 0).then(pl.lit("Closed")).otherwise(pl.lit("Open")),
+        card_status=pl.when(pl.col("card") % 5 == 0).then(pl.lit("Closed")).otherwise(pl.lit("Unblocked")),
         currency=pl.when(pl.col("card") % 7 == 0).then(pl.lit("JPY")).otherwise(pl.lit("EUR")),
     )
     result = cpc.detect(rows, reissue_cost=15)
     cards = result.cards_at_risk.cast({"card": pl.Int64})
-    assert set(cards["card"]) <= set(rows.filter(merchant=25, card_status="Open")["card"])
+    assert set(cards["card"]) <= set(rows.filter(merchant=25, card_status="Unblocked")["card"])
     assert ((cards["action"] == "reissue") == (cards["expected_loss"] > 15)).all()
     recent, old = (
         cards.filter(condition)["fraud_chance"].mean()
