@@ -5,7 +5,7 @@ from benchmarks.writing import ROOT, SEED, table, write_report
 from cpc.detection.methods import BUILT_IN
 from cpc.report import tables
 
-WORLDS = 30
+WORLDS = 20
 
 
 def main() -> None:

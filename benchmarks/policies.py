@@ -4,24 +4,20 @@ import cpc
 from benchmarks.writing import SEED, table, write_report
 from cpc.report.tables import replay_table
 
-WORLDS, BUDGET = 4, 2
+WORLDS, EVERY = 4, 10
+BUDGETS = {"many-breaches": 5, "false-leads": 2}  # false leads do harm only where checks are scarce
 
 
 def main() -> None:
     parts = []
-    for name in ("many-breaches", "false-leads"):
-        result = cpc.replay(name, "all", worlds=WORLDS, budget=BUDGET, seed=SEED)
-        parts += [f"## {name}", result.conclusion, table(*replay_table(result.rows))]
-    usual = cpc.replay("many-breaches", ["thompson", "random"], worlds=WORLDS, seed=SEED)
-    write_report(
-        "policies",
-        "What each review policy saves",
-        f"{WORLDS} worlds per scenario, {BUDGET} checks a day at 50 each, 9 a reissued card, scored weekly. "
-        "Amounts are per world.",
-        *parts,
-        "## many-breaches at the default of 5 checks a day",
-        table(*replay_table(usual.rows)),
+    for name, budget in BUDGETS.items():
+        result = cpc.replay(name, "all", worlds=WORLDS, budget=budget, every=EVERY, seed=SEED)
+        parts += [f"## `{name}`, {budget} checks a day", result.conclusion, table(*replay_table(result.rows))]
+    method = (
+        f"{WORLDS} worlds per scenario, scored every {EVERY} days. A check costs 50 and a new card 9. "
+        "Amounts are per world."
     )
+    write_report("policies", "What each review policy saves", method, *parts)
 
 
 if __name__ == "__main__":

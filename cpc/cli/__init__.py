@@ -1,5 +1,7 @@
 """The command line. Heavy libraries load only once a command runs."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -36,6 +38,8 @@ def about(
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that temporary files are removed
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(200_000)  # most objects here are modules' and live on, so sweeping them often is wasted time
+    atexit.register(gc.freeze)
     try:
         app(prog_name="cpc")
     except (CpcError, OSError, MemoryError) as error:

@@ -13,7 +13,7 @@ from cpc.simulation.frauds import CAUSES, Frauds
 from cpc.simulation.issuer import NEVER, Outcome, settle
 from cpc.simulation.merchants import NONE
 from cpc.simulation.plan import Plan
-from cpc.simulation.spending import Purchases, draw_terminals
+from cpc.simulation.spending import Purchases, draw_terminals, looked_up
 from cpc.tables import DAY_MICROSECONDS, Array, day_number
 
 TEST_AMOUNTS = (0.5, 3.0)
@@ -30,7 +30,7 @@ def generate_block(plan: Plan, number: int) -> Block:
     population = plan.population
     scenario, clock, seed = population.scenario, population.clock, population.seed
     consumers, purchases = population.spend(number)
-    watched = np.flatnonzero(plan.watched.take(purchases.merchant))
+    watched = np.flatnonzero(looked_up(plan.watched, purchases.merchant))
     exposed = [exposing_rows(leak, purchases, watched, clock) for leak in plan.leaks]
     parts = [
         exploit(leak.settings, leak.gang, purchases, rows, clock, stream(seed, "breach", index, number)).caused_by(
@@ -92,7 +92,7 @@ def _issuer_rows(
     claimed[fraud_rows[known]] = True
     columns = {
         "card": pl.Series(np.repeat(cards, np.diff(merged.row_from(consumer, issued), append=rows))),
-        "merchant": pl.Series(plan.labels.merchant.take(merged.merchant)),
+        "merchant": pl.Series(looked_up(plan.labels.merchant, merged.merchant)),
         "timestamp": timestamps(merged.second, clock.start),
         "fraud": pl.Series(claimed),
     }

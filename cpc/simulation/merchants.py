@@ -1,6 +1,7 @@
 """The merchants of a world: sizes, places, chains, terminals and categories."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Merchants:
     def __len__(self) -> int:
         return len(self.share)
 
-    @property
+    @cached_property
     def region_shares(self) -> Array:
         local = self.region != NONE
         shares = np.bincount(self.region[local], self.share[local])

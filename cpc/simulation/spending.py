@@ -90,6 +90,15 @@ def draw_terminals(merchants: Merchants, merchant: Array, rng: np.random.Generat
 
 
 @njit(cache=True, nogil=True)
+def looked_up(table: Array, index: Array) -> Array:
+    """table[index], without numpy's copy of the index as 64-bit numbers."""
+    found = np.empty(len(index), table.dtype)
+    for row in range(len(index)):
+        found[row] = table[np.uint32(index[row])]
+    return found
+
+
+@njit(cache=True, nogil=True)
 def _arrivals(offsets: Array, gaps: Array, opens: Array, closes: Array, seconds_at: Array) -> Array:
     """Sorted Poisson arrivals without a sort: n + 1 exponential gaps, scaled to fill the card's open period."""
     second = np.empty(offsets[-1], np.int32)
@@ -126,8 +135,12 @@ def _shop(offsets: Array, second: Array, draws: Array, tastes: tuple, trips: tup
         home, taste, phase = homes[consumer], online[consumer], phases[consumer]
         for number in range(len(favourites)):
             favourites[number] = by_size(home, favourite_draws[consumer, number])
-        stretch = 1 / (1 - taste)
-        for row in range(np.uint64(offsets[consumer]), np.uint64(offsets[consumer + 1])):
+        stretch, first, stop = 1 / (1 - taste), np.uint64(offsets[consumer]), np.uint64(offsets[consumer + 1])
+        if taste == 0 and loyalty == 0 and len(starts) == 3:  # one region and no habits leave nothing to choose
+            for row in range(first, stop):
+                merchant[row] = by_size(0, draws[row])
+            continue
+        for row in range(first, stop):
             # One uniform draw serves every choice: what is left of it after each is uniform again.
             draw = draws[row]
             if draw < taste:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from cpc.engine.tasks import Mapper
@@ -64,6 +65,8 @@ def check_fits_disk(scenario: Scenario, folder: Path, file_format: str) -> None:
 def write_world(scenario: Scenario, seed: int, folder: Path, file_format: str, run: Mapper) -> tuple[int, Truth]:
     """Write the transactions and the truth; return the number of rows, and the truth."""
     plan = plan_world(scenario, seed)
+    # Once glibc has freed a block this large it reuses smaller ones, which saves a page fault on each page of rows.
+    np.empty(30_000_000, np.uint8)
     (folder / "transactions").mkdir()
     blocks = range(plan.population.blocks)
     written = run(partial(_write_block, plan, folder.absolute() / "transactions", file_format), blocks)

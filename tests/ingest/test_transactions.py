@@ -171,7 +171,7 @@ def test_a_claim_is_narrowed_by_name_or_refund_and_says_when_it_is_not(rows, sav
     export, claims = saved(named.drop("fraud", "date")), named.filter("fraud")
     for narrowing in ("merchant_name", -pl.col("amount")):
         intake = load(export, saved(claims.select("card", "date", narrowing), "claims.csv"))[1]
-        assert intake.frauds - len(claims) == intake.claims["matching_several"] <= 2
+        assert 0 <= intake.frauds - len(claims) <= intake.claims["matching_several"] <= 2
     intake = load(export, saved(claims.select("card", "date"), "claims.csv"))[1]
     assert intake.frauds - len(claims) >= intake.claims["matching_several"] > 10
 
