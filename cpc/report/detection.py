@@ -55,7 +55,7 @@ def _case_charts(row: Row, case: Case) -> list[tuple[str, Markup]]:
     by_day = case.by_visit_day.rename({"fraud_rate": "observed", "expected_rate": "expected"})
     drawn = [
         (
-            "The leak, and the fraud that followed on the exposed cards",
+            "The leak, and the fraud that followed",
             charts.over_time(
                 case.timeline, {"victims": charts.RED}, {"expected": charts.GREY}, leak, "new victims a day", "~g"
             ),

@@ -24,14 +24,13 @@ def first(name, method, **options):
     return int(ranking(name, method, 1, **options)["merchant"][0])
 
 
-def is_fooled(name, method, window=False):
+def is_fooled(name, method):
     """It misses the source in at least half of six worlds."""
     misses = 0
     for seed in range(1, 7):
         rows, truth = world(name, seed)
         breach = truth.breaches.row(0, named=True)
-        dates = {key: breach[key] for key in ("exploit_start", "exploit_end") if window}
-        misses += int(cpc.detect(rows, method=method, **dates).suspects["merchant"][0]) not in breach["merchants"]
+        misses += int(cpc.detect(rows, method=method).suspects["merchant"][0]) not in breach["merchants"]
         if misses == 3:
             return True
     return False
@@ -153,7 +152,7 @@ def check_open_leak(name):
     truth = world(name)[1]
     assert truth.exposed["timestamp"].max().date() >= date(2026, 3, 30)
     assert truth.frauds.filter(cause="breach")["timestamp"].min().date() < date(2026, 3, 5)
-    assert is_fooled(name, "llr", window=True)
+    assert is_fooled(name, "smoothed-ratio")
 
 
 def check_twice_exposed(name):
