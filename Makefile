@@ -10,7 +10,7 @@ demo: $(UV)
 	@$(RUN) cpc screen dunning --victims 10 --worlds 10 --method scan --method llr-weekly --method smoothed-ratio
 
 test: $(UV)
-	$(RUN) --extra spark pytest --numprocesses 2 --dist loadfile
+	$(RUN) --extra spark pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(UV)
 	$(RUN) --extra spark ruff check .

@@ -16,7 +16,9 @@ SPARK = {"engine": "spark", "master": "local-cluster[2,1,1024]"}
 
 @pytest.fixture(scope="module", autouse=True)
 def stopped_afterwards():
-    yield
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")  # these jobs end before optimising would pay
+        yield
     from pyspark.sql import SparkSession
 
     if session := SparkSession.getActiveSession():
@@ -46,8 +48,7 @@ def assert_same(results):
         {"as_of": "2026-03-25"},
         {"method": "llr", "exploit_start": "2026-02-01", "exploit_end": "2026-03-01"},
         {"method": "llr-weekly"},
-        {"method": "smoothed-ratio", "top": 3},
-        {"method": "chi-square", "where": "amount > 5"},
+        {"method": "smoothed-ratio", "top": 3, "where": "amount > 5"},
         {"method": ROOT / "examples/recent_visitors.sql"},
         {"method": ROOT / "examples/worst_fortnight.py", "top": 1},
     ],

@@ -173,7 +173,9 @@ def test_a_claim_is_narrowed_by_name_or_refund_and_says_when_it_is_not(rows, sav
         intake = load(export, saved(claims.select("card", "date", narrowing), "claims.csv"))[1]
         assert 0 <= intake.frauds - len(claims) <= intake.claims["matching_several"] <= 2
     intake = load(export, saved(claims.select("card", "date"), "claims.csv"))[1]
-    assert intake.frauds - len(claims) >= intake.claims["matching_several"] > 10
+    same_day = named.filter(pl.col("fraud").any().over("card", "date")).with_columns(n=pl.len().over("card", "date"))
+    assert intake.frauds == len(same_day) > len(claims)
+    assert intake.claims["matching_several"] == len(same_day.filter("fraud", pl.col("n") > 1))
 
 
 def test_card_numbers_as_merchants_are_refused(rows):
