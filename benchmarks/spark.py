@@ -57,7 +57,7 @@ def measured(consumers: int, folder: Path) -> list[str]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        runs = [measured(consumers, Path(name)) for consumers in (20_000, 200_000)]
+        runs = [measured(consumers, Path(name)) for consumers in (20_000, 100_000)]
     headers = [">rows", ">s", ">shuffled, MB", ">sent to the driver, MB", ">Python driver's peak, MB"]
     write_report(
         "spark", "`detect` on Spark", "`issuer` worlds on `local[2]`, from Spark's own event log.", table(headers, runs)

@@ -10,7 +10,7 @@ from benchmarks.writing import SEED, SHARED, table, verdict, write_report
 from cpc.detection.methods import BUILT_IN
 from cpc.scenario.loading import load_scenario
 
-WORLDS, UNCALIBRATED_WORLDS = 100, 30
+WORLDS, UNCALIBRATED_WORLDS = 100, 20
 UNUSUAL = {
     "consumers.count": 6000,
     "consumers.daily_rate": 1.2,

@@ -18,7 +18,7 @@ from cpc.review.selection import Desk
 from cpc.tables import to_date
 from cpc.text import counted
 
-DEFAULT_POLICY = "greedy"
+DEFAULT_POLICY = "softmax"
 _AHEAD = timedelta(60)
 
 

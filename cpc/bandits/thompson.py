@@ -19,7 +19,9 @@ class Thompson(Tally):
         return rng.beta(PRIOR_PULLS * guess + won, PRIOR_PULLS * (1 - guess) + lost, (count, len(options)))
 
     def choose(self, options: Options, rng: np.random.Generator) -> int | None:
-        return options.best(self.draw(options, rng, 1)[0])
+        # The optimistic form (Chapelle and Li): a draw for a long shot is nearly always about zero, and would bury it.
+        means = self.means(options)
+        return options.best(np.maximum(self.draw(options, rng, 1)[0], np.where(np.isfinite(means), means, 0)))
 
 
 class NormalThompson(Tally):
