@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.linalg.blas  # noqa: F401  (it needs the solvers that one test removes)
 
 from cpc import CpcError
 from cpc.bandits import linear
