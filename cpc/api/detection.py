@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from cpc import defaults
 from cpc.api.inputs import InputOptions, Source, as_date, described, open_input
 from cpc.api.results import ReportedResult, run_record
 from cpc.detection.exposure import check_exploit_window
@@ -14,7 +15,7 @@ from cpc.detection.methods import MethodSource, find_method, run_method
 from cpc.detection.protocol import Ranking, Settings
 from cpc.detection.wording import conclusion
 from cpc.errors import require
-from cpc.ingest.as_of import REPORTING_LAG, define_transactions
+from cpc.ingest.as_of import define_transactions
 from cpc.ingest.lists import read_known
 from cpc.ingest.transactions import Intake
 from cpc.output import write_csv
@@ -92,16 +93,16 @@ class Detection(ReportedResult):
 def detect(
     source: Source,
     *,
-    method: MethodSource = "scan",
-    top: int = 10,
+    method: MethodSource = defaults.METHOD,
+    top: int = defaults.TOP,
     out: str | Path | None = None,
     exploit_start: date | str | None = None,
     exploit_end: date | str | None = None,
     as_of: date | str | None = None,
-    reporting_lag: int = REPORTING_LAG,
+    reporting_lag: int = defaults.REPORTING_LAG,
     known: Source = None,
-    reissue_cost: float = Settings.reissue_cost,
-    typical_loss: float = Settings.typical_loss,
+    reissue_cost: float = defaults.REISSUE_COST,
+    typical_loss: float = defaults.LOSS_PER_CARD,
     **options: Unpack[InputOptions],
 ) -> Detection:
     """Rank the merchants where card data may have been stolen. docs/detect.md describes the options and the result."""

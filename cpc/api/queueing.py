@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from cpc import defaults
 from cpc.api.inputs import InputOptions, Source, as_date, described, open_input
 from cpc.api.results import Result, run_record
 from cpc.bandits.policies import PolicySource, find_policy
@@ -18,7 +19,6 @@ from cpc.review.selection import Desk
 from cpc.tables import to_date
 from cpc.text import counted
 
-DEFAULT_POLICY = "softmax"
 _AHEAD = timedelta(60)
 
 
@@ -47,9 +47,9 @@ def queue(
     source: Source,
     *,
     verdicts: Source = None,
-    budget: int = 5,
-    policy: PolicySource = DEFAULT_POLICY,
-    least_chance: float = 0.001,
+    budget: int = defaults.BUDGET,
+    policy: PolicySource = defaults.POLICY,
+    least_chance: float = defaults.LEAST_CHANCE,
     as_of: date | str | None = None,
     seed: int = 0,
     **options: Unpack[InputOptions],

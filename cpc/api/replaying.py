@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from cpc import defaults
 from cpc.api.inputs import ComputeOptions, as_list, compute_from
 from cpc.api.results import ReportedResult, run_record
 from cpc.bandits.policies import POLICIES, PolicySource, find_policy
@@ -48,15 +49,15 @@ class Replay(ReportedResult):
 
 def replay(
     scenario: ScenarioSource,
-    policies: PolicySource | Sequence[PolicySource] = ("greedy", "thompson", "random"),
+    policies: PolicySource | Sequence[PolicySource] = defaults.REPLAYED_POLICIES,
     *,
-    worlds: int = 5,
-    budget: int = 5,
-    check_cost: float = 50,
-    reissue_cost: float = 9,
-    typical_loss: float = 150,
-    least_chance: float = 0.001,
-    every: int = 7,
+    worlds: int = defaults.REPLAYED_WORLDS,
+    budget: int = defaults.BUDGET,
+    check_cost: float = defaults.CHECK_COST,
+    reissue_cost: float = defaults.REISSUE_COST,
+    typical_loss: float = defaults.LOSS_PER_FRAUD,
+    least_chance: float = defaults.LEAST_CHANCE,
+    every: int = defaults.SCORING_DAYS,
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
     out: str | Path | None = None,

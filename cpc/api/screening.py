@@ -7,19 +7,18 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from cpc import defaults
 from cpc.api.inputs import InputOptions, Source, as_list, compute_from, open_input
 from cpc.api.results import ReportedResult, run_record
 from cpc.detection.methods import BUILT_IN, MethodSource
 from cpc.errors import require
 from cpc.scenario.loading import ScenarioSource
+from cpc.screening.background import prepare_background
 from cpc.screening.campaign import Campaign, Rules, contestants
 from cpc.screening.journal import TRIALS_FILE, Journal
 from cpc.screening.leaderboard import Leaderboard
-from cpc.screening.planting import prepare_background
 from cpc.screening.variants import variants_of
 from cpc.screening.workers import open_runner
-
-USUAL_WORLDS, RACE_WORLDS = 20, 400
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,10 @@ def screen(
     sweep: Mapping[str, Sequence[Any]] | None = None,
     background: Source = None,
     race: bool = False,
-    confidence: float = 0.95,
+    confidence: float = defaults.CONFIDENCE,
     as_of: bool = False,
     false_alerts: bool = True,
-    top_k: int = 5,
+    top_k: int = defaults.TOP_K,
     timeout: float | None = None,
     out: str | Path | None = None,
     **options: Unpack[InputOptions],
@@ -72,7 +71,8 @@ def screen(
     """Score methods on seeded worlds. docs/screening.md describes the options and the measures."""
     variants = variants_of(as_list(scenarios), overrides or {}, victims, sweep or {})
     entered = contestants(as_list(methods))
-    worlds = worlds if worlds is not None else RACE_WORLDS if race else USUAL_WORLDS
+    if worlds is None:
+        worlds = defaults.RACED_WORLDS if race else defaults.SCREENED_WORLDS
     rules = Rules(worlds, seed, top_k, as_of, false_alerts and not race, confidence if race else None)
     require(timeout is None or timeout > 0, f"--timeout is {timeout}; give a number of seconds above 0.")
     compute, own_data, read = compute_from(options, InputOptions), None, {}

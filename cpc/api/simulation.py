@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from cpc import defaults
 from cpc.api.inputs import ComputeOptions, compute_from
 from cpc.api.results import Result, run_record
 from cpc.engine.opening import open_mapper
@@ -51,7 +52,7 @@ def simulate(
     *,
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
-    format: str = "parquet",
+    format: str = defaults.FILE_FORMAT,
     report: bool = False,
     **options: Unpack[ComputeOptions],
 ) -> Simulation:

@@ -1,22 +1,23 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import cpc
 from cpc.cli.display import run, say, table
-from cpc.cli.options import Json, Seed
+from cpc.cli.options import SEED, Json, passes_on
 
 if TYPE_CHECKING:
     from cpc.api.calibration import Calibration
 
 
+@passes_on(seed=SEED)
 def command(
     profile: Annotated[Path, Argument(help="A file that cpc profile wrote.")],
     out: Annotated[Path, Option(metavar="FILE", help="Write the scenario here, as TOML.")],
     report: Annotated[bool, Option("--report", help="Also draw the fit, in an .html file of the same name.")] = False,
-    seed: Seed = 0,
     json: Json = False,
+    **options: Any,
 ) -> None:
     """Fit a scenario to a profile: a synthetic twin of real data."""
 
@@ -27,4 +28,4 @@ def command(
         say("")
         say(f"{result.conclusion} Wrote {out}{f' and {out.stem}.html' * report}.")
 
-    run(lambda: cpc.calibrate(profile, out=out, report=report, seed=seed), show, json)
+    run(lambda: cpc.calibrate(profile, out=out, report=report, **options), show, json)

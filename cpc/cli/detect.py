@@ -1,12 +1,10 @@
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 import cpc
+from cpc import defaults
 from cpc.cli.display import run, say, table
-from cpc.cli.options import AsOf, Input, Json, Out, with_input
+from cpc.cli.options import AS_OF, INPUT, REISSUE_COST, Input, Json, Out, optional, passes_on, preset
 from cpc.text import counted
 
 if TYPE_CHECKING:
@@ -15,46 +13,25 @@ if TYPE_CHECKING:
 _FINDINGS_SHOWN = 3
 
 
-@with_input
-def command(
-    source: Input,
-    method: Annotated[
-        str,
-        Option(
-            metavar="NAME|FILE",
-            help=(
-                "scan, llr, llr-weekly, count, smoothed-ratio, chi-square, mutual-information, jlh, or a .sql or "
-                ".py file."
-            ),
-        ),
-    ] = "scan",
-    top: Annotated[int, Option(help="How many suspects to list. Alerts are always listed.")] = 10,
-    json: Json = False,
-    out: Out = None,
-    as_of: AsOf = None,
-    reporting_lag: Annotated[
-        int, Option(metavar="DAYS", help="With --as-of: the lag assumed where there is no report date.")
-    ] = 7,
-    known: Annotated[
-        Path | None, Option(metavar="FILE", help="Breaches already handled, such as an earlier suspects.csv.")
-    ] = None,
-    reissue_cost: Annotated[float, Option(help="The cost of replacing a card.")] = 9,
-    typical_loss: Annotated[float, Option(help="The loss per defrauded card, where the data has no amounts.")] = 300,
-    exploit_start: Annotated[
-        str | None, Option(metavar="DATE", help="For llr and its kin: the fraud's first day.")
-    ] = None,
-    exploit_end: Annotated[str | None, Option(metavar="DATE", help="Its last day.")] = None,
-    **options: Any,
-) -> None:
+@passes_on(
+    method=preset(
+        defaults.METHOD,
+        "scan, llr, llr-weekly, count, smoothed-ratio, chi-square, mutual-information, jlh, or a .sql or .py file.",
+        "NAME|FILE",
+    ),
+    top=preset(defaults.TOP, "How many suspects to list. Alerts are always listed."),
+    as_of=AS_OF,
+    reporting_lag=preset(defaults.REPORTING_LAG, "With --as-of: the lag where there is no report date.", "DAYS"),
+    known=optional("FILE", "Breaches already handled, such as an earlier suspects.csv."),
+    reissue_cost=REISSUE_COST,
+    typical_loss=preset(defaults.LOSS_PER_CARD, "The loss per defrauded card, where the data has no amounts."),
+    exploit_start=optional("DATE", "For llr and its kin: the fraud's first day."),
+    exploit_end=optional("DATE", "Its last day."),
+    **INPUT,
+)
+def command(source: Input, json: Json = False, out: Out = None, **options: Any) -> None:
     """Find where card data was stolen."""
-    options |= {
-        "as_of": as_of,
-        "reporting_lag": reporting_lag,
-        "reissue_cost": reissue_cost,
-        "typical_loss": typical_loss,
-    }
-    options |= {"exploit_start": exploit_start, "exploit_end": exploit_end}
-    run(lambda: cpc.detect(source, method=method, top=top, out=out, known=known, **options), _show, json)
+    run(lambda: cpc.detect(source, out=out, **options), _show, json)
     if out:
         print(
             f"Wrote report.html, suspects.csv, result.json and cards-at-risk.csv in {out}. cards-at-risk.csv holds "

@@ -5,13 +5,13 @@ from typer import Option
 
 import cpc
 from cpc.cli.display import run, say, table
-from cpc.cli.options import Input, Json, with_input
+from cpc.cli.options import INPUT, Input, Json, passes_on
 
 if TYPE_CHECKING:
     from cpc.api.profiling import Profiling
 
 
-@with_input
+@passes_on(**INPUT)
 def command(
     source: Input,
     out: Annotated[Path, Option(metavar="FILE", help="Write the profile here, as JSON.")],

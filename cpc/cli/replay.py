@@ -3,27 +3,29 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import cpc
+from cpc import defaults
 from cpc.cli.display import run, say, table
-from cpc.cli.options import Budget, Json, Out, ScenarioName, Seed, Set, with_compute
+from cpc.cli.options import COMPUTE, DESK, REISSUE_COST, SEED, Json, Out, ScenarioName, Set, passes_on, preset
 
 if TYPE_CHECKING:
     from cpc.api.replaying import Replay
 
 
-@with_compute
+@passes_on(
+    worlds=preset(defaults.REPLAYED_WORLDS, "How many worlds."),
+    **DESK,
+    check_cost=preset(defaults.CHECK_COST, "The cost of one check."),
+    reissue_cost=REISSUE_COST,
+    typical_loss=preset(defaults.LOSS_PER_FRAUD, "The loss per fraud, in a world without amounts."),
+    every=preset(defaults.SCORING_DAYS, "Score the data afresh this often.", "DAYS"),
+    seed=SEED,
+    **COMPUTE,
+)
 def command(
     scenario: ScenarioName,
     policy: Annotated[
         list[str] | None, Option(metavar="NAME|FILE", help="Repeat for each policy; all gives every built-in one.")
     ] = None,
-    worlds: Annotated[int, Option(help="How many worlds.")] = 5,
-    budget: Budget = 5,
-    check_cost: Annotated[float, Option(help="The cost of one check.")] = 50,
-    reissue_cost: Annotated[float, Option(help="The cost of replacing a card.")] = 9,
-    typical_loss: Annotated[float, Option(help="The loss per fraud, in a world without amounts.")] = 150,
-    least_chance: Annotated[float, Option(help="The chance of a breach below which a check doesn't pay.")] = 0.001,
-    every: Annotated[int, Option(metavar="DAYS", help="Score the data afresh this often.")] = 7,
-    seed: Seed = 0,
     set: Set = None,
     json: Json = False,
     out: Out = None,
@@ -32,20 +34,8 @@ def command(
     """Walk worlds day by day through the queue, and count what each policy saves."""
     from cpc.scenario.loading import parse_overrides
 
-    options |= {
-        "worlds": worlds,
-        "budget": budget,
-        "check_cost": check_cost,
-        "reissue_cost": reissue_cost,
-        "every": every,
-    }
-    options |= {
-        "typical_loss": typical_loss,
-        "least_chance": least_chance,
-        "seed": seed,
-        "overrides": parse_overrides(set or []),
-    }
-    run(lambda: cpc.replay(scenario, *[policy] if policy else [], out=out, **options), _show, json)
+    policies, overrides = policy or defaults.REPLAYED_POLICIES, parse_overrides(set or [])
+    run(lambda: cpc.replay(scenario, policies, overrides=overrides, out=out, **options), _show, json)
 
 
 def _show(result: "Replay") -> None:

@@ -4,21 +4,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import cpc
+from cpc import defaults
 from cpc.cli.display import run, say
-from cpc.cli.options import Json, ScenarioName, Seed, Set, with_compute
+from cpc.cli.options import COMPUTE, SEED, Json, ScenarioName, Set, passes_on, preset
 from cpc.text import counted
 
 if TYPE_CHECKING:
     from cpc.api.simulation import Simulation
 
 
-@with_compute
+@passes_on(seed=SEED, format=preset(defaults.FILE_FORMAT, "parquet, csv or jsonl.", "NAME"), **COMPUTE)
 def command(
     scenario: ScenarioName,
     out: Annotated[Path, Option(metavar="DIR", help="Write the world here.")],
-    seed: Seed = 0,
     set: Set = None,
-    format: Annotated[str, Option(metavar="NAME", help="parquet, csv or jsonl.")] = "parquet",
     report: Annotated[bool, Option("--report", help="Also draw the world in report.html.")] = False,
     json: Json = False,
     **options: Any,
@@ -34,8 +33,4 @@ def command(
         )
 
     overrides = parse_overrides(set or [])
-    run(
-        lambda: cpc.simulate(scenario, out, seed=seed, overrides=overrides, format=format, report=report, **options),
-        show,
-        json,
-    )
+    run(lambda: cpc.simulate(scenario, out, overrides=overrides, report=report, **options), show, json)

@@ -6,6 +6,7 @@ from datetime import date
 
 import polars as pl
 
+from cpc import defaults
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
 from cpc.tables import SUSPECTS, conform
@@ -40,9 +41,9 @@ class Settings:
     exploit_start: date | None = None
     exploit_end: date | None = None
     known: pl.DataFrame | None = None  # merchant, chain, window_start, window_end
-    top: int = 10
-    reissue_cost: float = 9
-    typical_loss: float = 300  # per defrauded card, where the data has no amounts
+    top: int = defaults.TOP
+    reissue_cost: float = defaults.REISSUE_COST
+    typical_loss: float = defaults.LOSS_PER_CARD  # where the data has no amounts
     cases: bool = True  # work out each alert's details and cards at risk
 
     def __post_init__(self) -> None:

@@ -2,11 +2,10 @@
 
 from datetime import date
 
+from cpc.defaults import REPORTING_LAG
 from cpc.engine.base import Engine, identifier
 from cpc.errors import require
 from cpc.tables import DAY_MICROSECONDS, day_number
-
-REPORTING_LAG = 7
 
 
 def define_transactions(engine: Engine, loaded: str, as_of: date | None = None, lag: int = REPORTING_LAG) -> None:

@@ -1,7 +1,7 @@
 """From a name or a TOML file, and overrides, to a checked scenario."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -30,19 +30,27 @@ def load_scenario(source: ScenarioSource, overrides: Mapping[str, Any] | None = 
         raise CpcError(f"{label}: {_explain(error)}") from None
 
 
-def parse_value(text: str) -> Any:
+def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
+    return {key: _typed(value) for key, value in _split(assignments, "--set", "key.path=value")}
+
+
+def parse_sweeps(assignments: Sequence[str]) -> dict[str, list[Any]]:
+    return {key: list(map(_typed, values.split(","))) for key, values in _split(assignments, "--sweep", "key=a,b,c")}
+
+
+def _split(assignments: Sequence[str], option: str, form: str) -> Iterator[tuple[str, str]]:
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        require(equals, f"{option} {assignment}: write it as {form}.")
+        yield key.strip(), value
+
+
+def _typed(text: str) -> Any:
     """A value typed on the command line: TOML where it parses, else plain text."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
-        return text
-
-
-def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
-    for assignment in assignments:
-        require("=" in assignment, f"--set {assignment}: write it as key.path=value.")
-    pairs = (assignment.split("=", 1) for assignment in assignments)
-    return {key.strip(): parse_value(value.strip()) for key, value in pairs}
+        return text.strip()
 
 
 def to_toml(scenario: Scenario, complete: bool = True) -> str:

@@ -10,9 +10,9 @@ from cpc.detection.methods import MethodSource, find_method
 from cpc.detection.protocol import Method
 from cpc.errors import require
 from cpc.progress import advance, notice
+from cpc.screening.background import Background
 from cpc.screening.journal import Journal
 from cpc.screening.leaderboard import Leaderboard, Trials, summarise
-from cpc.screening.planting import Background
 from cpc.screening.racing import Race
 from cpc.screening.trial import TOLD, Job, Trial
 from cpc.screening.variants import Variant

@@ -1,76 +1,26 @@
 """A scenario's breaches, planted in the user's own transactions."""
 
-import hashlib
-from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import timedelta
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from cpc.detection.unbreached import mark_exposed
-from cpc.engine.base import Engine
 from cpc.errors import require
-from cpc.progress import notice
 from cpc.scenario.settings import Breach, Scenario
+from cpc.screening.background import Background
 from cpc.seeds import stream
 from cpc.simulation.block import TEST_AMOUNTS, cause_columns, timestamps
-from cpc.simulation.breaches import exploit, exposing_rows
+from cpc.simulation.breaches import Harm
 from cpc.simulation.clock import Clock
 from cpc.simulation.frauds import Frauds, Gang
-from cpc.simulation.issuer import NEVER, settle
+from cpc.simulation.issuer import NEVER, Outcome, settle
 from cpc.simulation.merchants import NONE, Merchants
 from cpc.simulation.placement import Ground, place_breaches
 from cpc.simulation.spending import Purchases
-from cpc.simulation.truth import BREACHES, Truth
-from cpc.simulation.world import MAX_ROWS_IN_MEMORY, World
-from cpc.tables import DAY_MICROSECONDS, day_number, to_date
-from cpc.text import counted
-
-_KEPT = ("amount", "reported_at", "terminal", "chain")
-
-
-@dataclass(frozen=True)
-class Background:
-    """The user's rows in a private file, in order of card and time, with numbers in place of ids."""
-
-    path: Path
-    rows: int
-    cards: int
-    start: date
-    end: date
-    fingerprint: str
-
-
-def prepare_background(engine: Engine, folder: Path) -> Background:
-    rows = engine.count("loaded", "merchant IS NOT NULL")
-    require(
-        0 < rows <= MAX_ROWS_IN_MEMORY,
-        f"--background has {counted(rows, 'row')} with a merchant; it needs 1 to {MAX_ROWS_IN_MEMORY:,}. "
-        "Choose cards with --where.",
-    )
-    engine.define("transactions", "SELECT * FROM loaded")
-    period = mark_exposed(engine, "marked")
-    if period.breaches:
-        notice(
-            f"The background has {counted(period.breaches, 'breach', 'breaches')} of its own; "
-            "the exposed cards are left out."
-        )
-    kept = [name for name in _KEPT if name in engine.columns("marked")]
-    unexposed = (
-        engine.local_frame("marked").filter(~pl.col("exposed")).select("card", "merchant", "timestamp", "fraud", *kept)
-    )
-    frame = (
-        unexposed.with_columns((pl.col("^(card|merchant|terminal|chain)$").rank("dense") - 1).cast(pl.Int32))
-        .sort("card", "timestamp", pl.exclude("card", "timestamp"))
-        .collect()
-    )
-    frame.write_parquet(path := folder / "background.parquet")
-    fingerprint = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Background(
-        path, len(frame), frame["card"].n_unique(), to_date(period.first_day), to_date(period.last_day), fingerprint
-    )
+from cpc.simulation.truth import Truth
+from cpc.simulation.world import World
+from cpc.tables import DAY_MICROSECONDS, day_number
 
 
 @lru_cache(1)
@@ -113,27 +63,43 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
     clock, gang = Clock.of(scenario), Gang.draw(scenario.thieves, merchants, rng)
     ground = Ground(clock, merchants, gang, lambda: purchases, background.cards, np.array([len(merchants) - 1]))
     leaks = place_breaches(scenario, ground, seed)
-    exposed = [
-        exposing_rows(leak, purchases, np.flatnonzero(np.isin(purchases.merchant, leak.merchants)), clock)
-        for leak in leaks
+    breached_rows = np.flatnonzero(np.isin(purchases.merchant, [shop for leak in leaks for shop in leak.merchants]))
+    harm = Harm.of(leaks, purchases, breached_rows, clock, seed)
+    outcome = settle(Frauds.joined(harm.frauds), scenario.issuer, clock.end, rng)
+    planted = _fraud_rows(rows, purchases, outcome, scenario, clock, rng)
+    places = [
+        (number, leak.settings.kind, leak.merchants.tolist(), None, None, *leak.dates(scenario.end))
+        for number, leak in enumerate(leaks)
     ]
-    parts = [
-        exploit(leak.settings, leak.gang, purchases, at, clock, rng).caused_by("breach", number)
-        for number, (leak, at) in enumerate(zip(leaks, exposed, strict=True))
-    ]
-    outcome = settle(Frauds.joined(parts), scenario.issuer, clock.end, rng)
-    frauds, reported = outcome.frauds, outcome.reported < NEVER
-
-    # A thief's own purchase is a copy of an honest one at that merchant, on the victim's card.
-    by_merchant = np.argsort(purchases.merchant, kind="stable")
-    first, last = (
-        np.searchsorted(purchases.merchant[by_merchant], frauds.merchant, side) for side in ("left", "right")
+    truth = Truth.of(
+        places,
+        rows[harm.exposing_rows].select("card", "timestamp", breach=harm.breach),
+        planted.rename({"fraud": "reported"}).hstack(cause_columns(outcome.frauds)),
+        pl.DataFrame(),
     )
+    untouched = np.ones(len(rows), bool)
+    untouched[outcome.frauds.row[outcome.frauds.row != NONE]] = False
+    return World(pl.concat([rows.filter(untouched), planted]).sort("card", "timestamp", maintain_order=True), truth)
+
+
+def _fraud_rows(
+    rows: pl.DataFrame,
+    purchases: Purchases,
+    outcome: Outcome,
+    scenario: Scenario,
+    clock: Clock,
+    rng: np.random.Generator,
+) -> pl.DataFrame:
+    """A thief's own purchase is a copy of an honest one at that merchant, on the victim's card."""
+    frauds = outcome.frauds
+    at_outlets = np.flatnonzero(np.isin(purchases.merchant, frauds.merchant))
+    at_outlets = at_outlets[np.argsort(purchases.merchant[at_outlets], kind="stable")]
+    first, last = (np.searchsorted(purchases.merchant[at_outlets], frauds.merchant, side) for side in ("left", "right"))
     own = frauds.row != NONE
-    planted = rows[np.where(own, frauds.row, by_merchant[rng.integers(first, last)])].with_columns(
+    planted = rows[np.where(own, frauds.row, at_outlets[rng.integers(first, last)])].with_columns(
         card=pl.Series(frauds.consumer, dtype=pl.Int32),
         timestamp=timestamps(frauds.second, clock.start),
-        fraud=reported,
+        fraud=outcome.reported < NEVER,
     )
     if "amount" in rows.columns:
         amounts = planted["amount"].to_numpy() * np.where(own, 1, scenario.thieves.amount_factor)
@@ -144,32 +110,7 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
         planted = planted.with_columns(
             reported_at=pl.when("fraud").then(timestamps(np.minimum(outcome.reported, clock.end), clock.start))
         )
-    untouched = np.ones(len(rows), bool)
-    untouched[frauds.row[own]] = False
-    places = [
-        (
-            number,
-            leak.settings.kind,
-            leak.merchants.tolist(),
-            None,
-            None,
-            leak.settings.leak_start,
-            min(leak.settings.leak_end, scenario.end),
-            *leak.exploit_window(scenario.end),
-        )
-        for number, leak in enumerate(leaks)
-    ]
-    at = np.concatenate([np.empty(0, int), *exposed])
-    truth = Truth.of(
-        pl.DataFrame(places, BREACHES, orient="row"),
-        rows[at].select(
-            "card", "timestamp", breach=np.repeat(np.arange(len(exposed)), [len(part) for part in exposed])
-        ),
-        planted.rename({"fraud": "reported"}).hstack(cause_columns(frauds)),
-        pl.DataFrame(),
-    )
-    in_order = pl.concat([rows.filter(untouched), planted]).sort("card", "timestamp", maintain_order=True)
-    return World(in_order, truth)
+    return planted
 
 
 def _moved(breach: Breach, shift: timedelta, merchants: Merchants, rng: np.random.Generator) -> Breach:

@@ -10,14 +10,16 @@ from typing import Any
 
 import polars as pl
 
+from cpc.defaults import REPORTING_LAG
 from cpc.detection.protocol import Method, Settings
 from cpc.engine.base import Engine
 from cpc.errors import CpcError
-from cpc.ingest.as_of import REPORTING_LAG, define_transactions
+from cpc.ingest.as_of import define_transactions
 from cpc.ingest.transactions import engine_on
 from cpc.scenario.settings import Scenario
+from cpc.screening.background import Background
 from cpc.screening.metrics import judge
-from cpc.screening.planting import Background, plant
+from cpc.screening.planting import plant
 from cpc.seeds import stream
 from cpc.simulation.world import World, generate_world
 from cpc.tables import scalar

@@ -8,7 +8,7 @@ import polars as pl
 
 from cpc.seeds import stream
 from cpc.simulation.background import BlockSetting, background_frauds
-from cpc.simulation.breaches import exploit, exposing_rows
+from cpc.simulation.breaches import Harm
 from cpc.simulation.frauds import CAUSES, Frauds
 from cpc.simulation.issuer import NEVER, Outcome, settle
 from cpc.simulation.merchants import NONE
@@ -31,16 +31,10 @@ def generate_block(plan: Plan, number: int) -> Block:
     scenario, clock, seed = population.scenario, population.clock, population.seed
     consumers, purchases = population.spend(number)
     watched = np.flatnonzero(looked_up(plan.watched, purchases.merchant))
-    exposed = [exposing_rows(leak, purchases, watched, clock) for leak in plan.leaks]
-    parts = [
-        exploit(leak.settings, leak.gang, purchases, rows, clock, stream(seed, "breach", index, number)).caused_by(
-            "false-lead" if leak.settings.false_lead else "breach", index
-        )
-        for index, (leak, rows) in enumerate(zip(plan.leaks, exposed, strict=True))
-    ]
+    harm = Harm.of(plan.leaks, purchases, watched, clock, seed, number)
     setting = BlockSetting(scenario, clock, consumers, purchases, watched)
-    parts += background_frauds(setting, plan.backdrop, plan.gang, stream(seed, "background", number))
-    frauds = Frauds.joined(parts)
+    other = background_frauds(setting, plan.backdrop, plan.gang, stream(seed, "background", number))
+    frauds = Frauds.joined([*harm.frauds, *other])
     spent = np.linspace(0, 1, len(clock.seconds_at))
     opens, closes = (
         np.interp(at[frauds.consumer], spent, clock.seconds_at) for at in (consumers.opens, consumers.closes)
@@ -51,10 +45,9 @@ def generate_block(plan: Plan, number: int) -> Block:
 
     first_consumer = number * population.block_size
     transactions, fraud_rows = _issuer_rows(plan, purchases, outcome, first_consumer, rng)
-    rows = np.concatenate([np.empty(0, int), *exposed])
-    consumer, second = purchases.consumer_of(rows), purchases.second[rows]
+    consumer, second = purchases.consumer_of(harm.exposing_rows), purchases.second[harm.exposing_rows]
     exposures = {
-        "breach": np.repeat(np.arange(len(exposed)), [len(part) for part in exposed]),
+        "breach": harm.breach,
         "card": plan.labels.card(first_consumer + consumer, outcome.card_count_before(consumer, second)),
         "timestamp": timestamps(second, clock.start),
     }

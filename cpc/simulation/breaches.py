@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 
 from cpc.scenario.settings import Breach
+from cpc.seeds import stream
 from cpc.simulation.clock import Clock
 from cpc.simulation.frauds import Frauds, Gang, mark_rows
 from cpc.simulation.spending import Purchases
@@ -21,7 +22,11 @@ class Leak:
     merchants: Array
     terminal: int | None = None  # numbered within the merchant
 
-    def exploit_window(self, last_day: date) -> tuple[date, date]:
+    def dates(self, last_day: date) -> tuple[date, date, date, date]:
+        """The first and last day of the leak, and of the exploit."""
+        return self.settings.leak_start, min(self.settings.leak_end, last_day), *self._exploit_window(last_day)
+
+    def _exploit_window(self, last_day: date) -> tuple[date, date]:
         """The dump's dates, or else the days that hold about nine in ten first uses."""
         breach = self.settings
         if breach.exploit_start and breach.exploit_end:
@@ -33,8 +38,30 @@ class Leak:
         return min(first, last_day), min(last, last_day)
 
 
-def exposing_rows(leak: Leak, purchases: Purchases, candidates: Array, clock: Clock) -> Array:
-    """Each exposed consumer's first purchase in the leak, from among `candidates`."""
+@dataclass(frozen=True)
+class Harm:
+    """What some leaks do to one set of purchases."""
+
+    exposing_rows: Array
+    breach: Array  # of each exposing row
+    frauds: list[Frauds]
+
+    @classmethod
+    def of(
+        cls, leaks: list[Leak], purchases: Purchases, candidates: Array, clock: Clock, seed: int, block: int = 0
+    ) -> "Harm":
+        """`candidates` include all the rows at the leaks' merchants."""
+        exposed, frauds = [], []
+        for number, leak in enumerate(leaks):
+            exposed.append(rows := _exposing_rows(leak, purchases, candidates, clock))
+            used = exploit(leak.settings, leak.gang, purchases, rows, clock, stream(seed, "breach", number, block))
+            frauds.append(used.caused_by("false-lead" if leak.settings.false_lead else "breach", number))
+        breach = np.repeat(np.arange(len(exposed)), [len(rows) for rows in exposed])
+        return cls(np.concatenate([np.empty(0, int), *exposed]), breach, frauds)
+
+
+def _exposing_rows(leak: Leak, purchases: Purchases, candidates: Array, clock: Clock) -> Array:
+    """Each exposed consumer's first purchase in the leak."""
     opens, closes = clock.span(leak.settings.leak_start, leak.settings.leak_end)
     second = purchases.second[candidates]
     rows = candidates[(second >= opens) & (second < closes)]

@@ -10,7 +10,7 @@ import polars as pl
 from cpc.simulation.merchants import NONE
 from cpc.simulation.plan import Plan
 
-BREACHES: dict[str, Any] = {
+_BREACHES: dict[str, Any] = {
     "breach": pl.Int64,
     "kind": pl.String,
     "merchants": pl.List(pl.Int32),
@@ -31,8 +31,9 @@ class Truth:
     roles: pl.DataFrame  # innocent merchants that are there to mislead
 
     @classmethod
-    def of(cls, breaches: pl.DataFrame, exposed: pl.DataFrame, frauds: pl.DataFrame, roles: pl.DataFrame) -> "Truth":
+    def of(cls, places: list[tuple], exposed: pl.DataFrame, frauds: pl.DataFrame, roles: pl.DataFrame) -> "Truth":
         """With each breach's counts of exposed cards and of victims that the issuer knows of."""
+        breaches = pl.DataFrame(places, _BREACHES, orient="row")
         for name, cards in (("exposed_cards", exposed), ("victims", frauds.filter("reported"))):
             counts = cards.group_by("breach").agg(pl.col("card").n_unique().cast(pl.Int64).alias(name))
             breaches = breaches.join(counts, on="breach", how="left", maintain_order="left")
@@ -55,9 +56,7 @@ def gather_truth(plan: Plan, exposed: list[pl.DataFrame], frauds: list[pl.DataFr
         terminal = None if leak.terminal is None else labels.terminal[labels.first_terminal[first] + leak.terminal]
         chain = None if merchants.chain[first] == NONE else labels.chain[merchants.chain[first]]
         place = (number, breach.kind, labels.merchant[leak.merchants].tolist(), terminal, chain)
-        breaches.append(
-            (*place, breach.leak_start, min(breach.leak_end, scenario.end), *leak.exploit_window(scenario.end))
-        )
+        breaches.append((*place, *leak.dates(scenario.end)))
     first_pinned = len(merchants) - len(scenario.pinned_shares)
     gangs = [plan.gang, *(leak.gang for leak in plan.leaks)]
     roles = {
@@ -72,7 +71,7 @@ def gather_truth(plan: Plan, exposed: list[pl.DataFrame], frauds: list[pl.DataFr
         roles["cash-out"] = np.concatenate([gang.outlets for gang in gangs])
     listed = [(merchant, role) for role, members in roles.items() for merchant in labels.merchant[np.unique(members)]]
     return Truth.of(
-        pl.DataFrame(breaches, BREACHES, orient="row"),
+        breaches,
         pl.concat(exposed, rechunk=True),
         pl.concat(frauds, rechunk=True),
         pl.DataFrame(listed, {"merchant": pl.Int32, "role": pl.String}, orient="row"),

@@ -29,10 +29,12 @@ _SPARE = 10  # some of those weighed turn out to be findings, or shops of a list
 
 def scan(engine: Engine, settings: Settings, shortlist_all: bool = False) -> Ranking:
     """With `shortlist_all`, every site is weighed exactly; that is slow, and shows what the shortlist loses."""
-    if engine.query("SELECT 1 AS found FROM transactions WHERE merchant IS NOT NULL LIMIT 1").is_empty():
+    if engine.query("SELECT 1 AS found FROM transactions LIMIT 1").is_empty():
         return Ranking.empty()
     advance("Scanning", 0, 4)
     survey = Survey.of(engine)
+    if survey.units.is_empty():
+        return Ranking.empty()
     sites = Sites.of(survey.units)
     require(
         len(sites) <= MAX_SITES,
@@ -48,8 +50,6 @@ def scan(engine: Engine, settings: Settings, shortlist_all: bool = False) -> Ran
     outlets = fraud_outlets(survey, sites, frauds)
     rogues = outlets.filter(kind="own-customers")["site"].to_list()
     scene = Scene.of(survey, sites, frauds.filter(~pl.col("site").is_in(rogues).fill_null(False)))
-    if not len(sites):
-        return Ranking.empty()
 
     advance("Scanning", 1, 4)
     contest, communities = Contest(scene), Communities.of(survey, sites)

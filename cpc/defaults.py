@@ -1,0 +1,23 @@
+"""Defaults of both the commands and the functions. They stand apart so that `--help` need not import their users."""
+
+METHOD = "scan"
+TOP = 10
+REPORTING_LAG = 7
+REISSUE_COST = 9.0
+LOSS_PER_CARD = 300.0
+
+POLICY = "softmax"
+BUDGET = 5
+LEAST_CHANCE = 0.001
+
+REPLAYED_POLICIES = ("greedy", "thompson", "random")
+REPLAYED_WORLDS = 5
+CHECK_COST = 50.0
+LOSS_PER_FRAUD = 150.0
+SCORING_DAYS = 7
+
+SCREENED_WORLDS, RACED_WORLDS = 20, 400
+CONFIDENCE = 0.95
+TOP_K = 5
+
+FILE_FORMAT = "parquet"
