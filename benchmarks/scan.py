@@ -11,6 +11,7 @@ import cpc
 from benchmarks.writing import SEED, table, verdict, write_report
 from cpc.detection.protocol import Settings
 from cpc.detection.scan.method import scan
+from cpc.detection.scan.shortlist import Reach
 from cpc.ingest.transactions import engine_on
 from cpc.report import tables
 from cpc.scenario.catalogue import trap_names
@@ -110,8 +111,8 @@ def alerts_by_shortlist(name: str) -> list[set[str]]:
     world = generate_world(load_scenario(name, {"merchants.count": 1500}), derive(SEED, "shortlist"))
     with closing(engine_on(world.transactions)) as engine:
         return [
-            set(scan(engine, Settings(cases=False), everything).suspects.filter("alert")["merchant"])
-            for everything in (False, True)
+            set(scan(engine, Settings(cases=False), reach).suspects.filter("alert")["merchant"])
+            for reach in (Reach.NEAR_MISSES, Reach.EVERYTHING)
         ]
 
 

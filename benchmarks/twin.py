@@ -5,12 +5,23 @@ import tempfile
 import time
 from pathlib import Path
 
+from scipy.cluster.vq import kmeans2
+
 import cpc
 from benchmarks.writing import SEED, SHARED, table, verdict, write_report
+from cpc.api.inputs import open_input
 from cpc.detection.methods import BUILT_IN
 from cpc.scenario.loading import load_scenario
+from cpc.twin.segments import SEGMENTS, as_points, sketched
+from cpc.twin.sketch import nearest
+from cpc.twin.tallies import Tallies
 
-WORLDS, UNCALIBRATED_WORLDS = 100, 20
+WORLDS, UNCALIBRATED_WORLDS = 100, 40
+MOST_GAP = 0.15
+METHOD = f"""The twin's own breach is planted in the source and in the twin, {WORLDS} worlds each, and in the stock \
+`issuer` scenario, {UNCALIBRATED_WORLDS} worlds. Chance alone gives a gap a standard error of up to 0.07. Two methods \
+differ clearly where their intervals on the source don't overlap. The outside data is from the Fraud Detection \
+Handbook's simulator (Le Borgne, Siblini, Lebichot and Bontempi) and from Ted Dunning's log-synth."""
 UNUSUAL = {
     "consumers.count": 6000,
     "consumers.daily_rate": 1.2,
@@ -39,64 +50,54 @@ def compare(name: str, source: Path) -> tuple[list[str], list[str]]:
     seconds, twin = time.perf_counter() - started, fit.scenario
     stock = load_scenario("issuer").model_copy(update={"breaches": twin.breaches})
     real, fitted, plain = top1(twin, WORLDS, background=source), top1(twin, WORLDS), top1(stock, UNCALIBRATED_WORLDS)
-    methods = [*BUILT_IN, "llr-told"]
-    gap, stock_gap = (
-        max(abs(real[method]["mean"] - other[method]["mean"]) for method in BUILT_IN) for other in (fitted, plain)
-    )
     clear = [(a, b) for a, b in itertools.permutations(BUILT_IN, 2) if real[a]["low"] > real[b]["high"]]
-    kept = sum(fitted[a]["mean"] > fitted[b]["mean"] for a, b in clear)
-    matched = len(fit.figures) - len(fit.unmatched)
-    summary = [
-        name,
-        f"{matched} of {len(fit.figures)}",
-        f"{seconds:.0f}",
-        f"{gap:.2f}",
-        verdict(gap <= 0.15),
-        f"{stock_gap:.2f}",
-        f"{kept} of {len(clear)}",
-    ]
-    misses = ", ".join(
-        f"{row['figure'].replace('_', ' ')} ({row['error']:+.0%})"
-        for row in fit.figures.to_dicts()
-        if not row["matched"]
+    gap, stock_gap = (max(abs(real[m]["mean"] - other[m]["mean"]) for m in BUILT_IN) for other in (fitted, plain))
+    kept, stock_kept = (
+        f"{sum(other[a]['mean'] > other[b]['mean'] for a, b in clear)} of {len(clear)}" for other in (fitted, plain)
     )
-    rates = [[method, *(f"{rates[method]['mean']:.2f}" for rates in (real, fitted, plain))] for method in methods]
-    return summary, [
+    matched = f"{len(fit.figures) - len(fit.unmatched)} of {len(fit.figures)}"
+    summary = [name, matched, f"{seconds:.0f}", f"{gap:.2f}", verdict(round(gap, 2) <= MOST_GAP), kept]
+    misses = [f"{row['figure']} ({row['error']:+.0%})" for row in fit.figures.filter(matched=False).to_dicts()]
+    rates = [[method, *(f"{rates[method]['mean']:.2f}" for rates in (real, fitted, plain))] for method in BUILT_IN]
+    return [*summary, f"{stock_gap:.2f}", stock_kept], [
         f"## {name}",
-        f"Figures beyond 10%: {misses or 'none'}.",
+        f"Figures beyond 10%: {', '.join(misses).replace('_', ' ') or 'none'}.",
         table(["top-1 rate", ">source", ">twin", ">uncalibrated"], rates),
     ]
 
 
+def sketch_cost(name: str, source: Path) -> list[str]:
+    with open_input(source, {}) as opened:
+        points = as_points(Tallies.of(opened.engine, "loaded").habits())
+    sketch = sketched(points)
+    full = min(nearest(points, kmeans2(points, SEGMENTS, 50, minit="++", seed=seed)[0])[1].sum() for seed in range(10))
+    cost = nearest(points, sketch.clusters())[1].sum() / full
+    return [name, f"{len(points):,}", len(sketch.weights), f"{cost:.3f}", verdict(cost <= 1.1)]
+
+
 def main() -> None:
+    outside = {
+        "Fraud Detection Handbook": SHARED / "handbook/days-0-89.parquet",
+        "log-synth": SHARED / "log-synth/history-5000.json.gz",
+    }
+    sources = {name: path for name, path in outside.items() if path.exists()}
     with tempfile.TemporaryDirectory() as folder:
-        cpc.simulate("issuer", folder, seed=SEED, overrides=UNUSUAL)
-        sources = {
-            "Fraud Detection Handbook": SHARED / "handbook/days-0-89.parquet",
-            "log-synth": SHARED / "log-synth/history-5000.json.gz",
-        }
-        sources = {name: path for name, path in sources.items() if path.exists()} | {"An unusual issuer": Path(folder)}
+        for name, scenario, overrides in (
+            ("An unusual issuer", "issuer", UNUSUAL),
+            ("A wave in one town", "regional-wave", {"consumers.count": 10_000}),
+        ):
+            sources[name] = Path(folder, scenario)
+            cpc.simulate(scenario, sources[name], seed=SEED, overrides=overrides)
+        costs = list(itertools.starmap(sketch_cost, sources.items()))
         summaries, details = zip(*itertools.starmap(compare, sources.items()), strict=True)
-    headers = [
-        "source",
-        ">figures within 10%",
-        ">calibration, s",
-        ">largest top-1 gap",
-        "0.15",
-        ">uncalibrated gap",
-        ">clear orders kept",
-    ]
+    fit = ["source", ">figures within 10%", ">calibration, s", ">largest top-1 gap", str(MOST_GAP), ">orders kept"]
+    sketching = ["source", ">cards sketched", ">centroids", ">cost against full k-means", "1.1"]
     write_report(
         "twin",
         "How well a twin stands in for its source",
-        f"The twin's own breach is planted in the source and in the twin, {WORLDS} worlds each, and in the "
-        "stock `issuer` "
-        f"scenario, {UNCALIBRATED_WORLDS} worlds. Two methods differ clearly where their intervals on the "
-        "source don't overlap. The outside "
-        "data is from the Fraud Detection Handbook's simulator (Le Borgne, Siblini, Lebichot and Bontempi) "
-        "and from Ted "
-        "Dunning's log-synth.",
-        table(headers, summaries),
+        METHOD,
+        table([*fit, ">uncalibrated: gap", ">orders kept"], summaries),
+        table(sketching, costs),
         *itertools.chain(*details),
     )
 

@@ -13,6 +13,7 @@ from cpc.api.results import ReportedResult, run_record
 from cpc.detection.exposure import check_exploit_window
 from cpc.detection.methods import MethodSource, find_method, run_method
 from cpc.detection.protocol import Ranking, Settings
+from cpc.detection.warming import warm_up_scan
 from cpc.detection.wording import conclusion
 from cpc.errors import require
 from cpc.ingest.as_of import define_transactions
@@ -112,6 +113,8 @@ def detect(
     is_scan = method == "scan"
     require(is_scan or known is None, f"--known works with scan, and {chosen.name} can't use it. Drop one of the two.")
     Detection.check_out(out, source, known, options.get("fraud_reports"))
+    if is_scan:
+        warm_up_scan()
     with open_input(source, options) as opened:
         engine, intake, notes = opened.engine, opened.intake, []
         if known is not None:

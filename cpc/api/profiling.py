@@ -9,9 +9,11 @@ import polars as pl
 
 from cpc.api.inputs import InputOptions, Source, open_input
 from cpc.api.results import Result, run_record
+from cpc.detection.warming import warm_up_scan
 from cpc.output import check_file, write_file
 from cpc.twin.document import FORMAT_VERSION, KIND, LEAST_CARDS, Profile
-from cpc.twin.profiling import SAMPLE_ROWS, make_profile
+from cpc.twin.profiling import make_profile
+from cpc.twin.sampling import MOST_ROWS
 
 _SIGNATURE = f'{{\n  "kind": "{KIND}"'
 
@@ -42,11 +44,12 @@ def profile(source: Source, out: str | Path | None = None, **options: Unpack[Inp
     """Sum up transactions in aggregates that can leave the building. docs/twin.md says what is protected."""
     if out is not None:
         check_file(Path(out), _SIGNATURE)
+    warm_up_scan()
     with open_input(source, options) as opened:
         made = make_profile(opened.engine)
     # Paths, column names and conditions could name things, so the record holds none of them.
     result = Profiling(
-        run_record(opened.engine.compute.engine, {"least_cards": LEAST_CARDS, "most_rows": SAMPLE_ROWS}), made
+        run_record(opened.engine.compute.engine, {"least_cards": LEAST_CARDS, "most_rows": MOST_ROWS}), made
     )
     if out is not None:
         result.write(out)

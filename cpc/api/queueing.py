@@ -10,6 +10,7 @@ from cpc import defaults
 from cpc.api.inputs import InputOptions, Source, as_date, described, open_input
 from cpc.api.results import Result, run_record
 from cpc.bandits.policies import PolicySource, find_policy
+from cpc.detection.warming import warm_up_scan
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.lists import VERDICTS, read_verdicts
 from cpc.ingest.transactions import Intake
@@ -56,6 +57,7 @@ def queue(
 ) -> Queue:
     """Today's merchants to check, each with its reason. Today is `as_of`, or else the data's last day."""
     chosen, desk, as_of = find_policy(policy), Desk(budget, least_chance, seed), as_date(as_of, "--as-of")
+    warm_up_scan()
     with open_input(source, options) as opened:
         engine = opened.engine
         past = VERDICTS.to_frame() if verdicts is None else read_verdicts(verdicts, opened.columns)

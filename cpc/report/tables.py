@@ -130,12 +130,23 @@ def failures(board: "Leaderboard") -> list[str]:
     ]
 
 
+def profile_table(figures: dict[str, float]) -> Table:
+    return ["figure", ">value"], [[name.replace("_", " "), number(value, ",g")] for name, value in figures.items()]
+
+
+def patterns_table(patterns: dict[str, dict[str, float]]) -> Table:
+    headers = profile_table({})[0]
+    return ["pattern", *headers], [
+        [kind, *row] for kind, figures in patterns.items() for row in profile_table(figures)[1]
+    ]
+
+
 def fit_table(figures: pl.DataFrame) -> Table:
     return ["figure", ">target", ">achieved", ">off by", ""], [
         [
             name.replace("_", " "),
-            number(target, ",.4g"),
-            number(achieved, ",.4g"),
+            number(target, ",g"),
+            number(achieved, ",g"),
             number(error, "+.0%"),
             "not matched" * (not matched),
         ]

@@ -32,6 +32,7 @@ class Consumers(Section):
     activity_shape: float = Field(2.0, ge=0.05, le=1e6)
     activity_curve: tuple[Weight, ...] = ()
     favourites: int = Field(0, ge=0, le=200)
+    distinct_favourites: bool = False
     favouritism: Share = 1
     loyalty: Share = 0
     travel: Share = 0
@@ -131,6 +132,7 @@ class Breach(Section):
 class Thieves(Section):
     tested: Share = 0
     test_merchants: int = Field(3, ge=1, le=10_000)
+    test_merchant_share: Traffic | None = None
     test_claimed: Share = 0
     test_lead_days: Days = 1.5
     outlets: int = Field(100, ge=1, le=100_000)
@@ -170,6 +172,7 @@ class Background(Section):
     activity_power: float = Field(0, ge=0, le=3)
     online_risk: float = Field(0, ge=0, le=10)
     region_spread: Spread = 0
+    card_spread: Spread = 0
     waves: tuple[Wave, ...] = Field((), max_length=1_000)
     niches: tuple[Niche, ...] = Field((), max_length=100)
     rogues: tuple[Rogue, ...] = Field((), max_length=100)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cpc.detection.unbreached import mark_exposed
+from cpc.detection.unbreached import define_ordinary, define_unexposed
 from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.progress import notice
@@ -37,17 +37,13 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
         f"--background has {counted(rows, 'row')} with a merchant; it needs 1 to {MAX_ROWS_IN_MEMORY:,}. "
         "Choose cards with --where.",
     )
-    engine.define("transactions", "SELECT * FROM loaded")
-    period = mark_exposed(engine, "marked")
-    if period.breaches:
+    period = define_ordinary(engine, "loaded")
+    if breaches := define_unexposed(engine).breaches:
         notice(
-            f"The background has {counted(period.breaches, 'breach', 'breaches')} of its own; "
-            "the exposed cards are left out."
+            f"The background has {counted(breaches, 'breach', 'breaches')} of its own; the exposed cards are left out."
         )
-    kept = [name for name in _KEPT if name in engine.columns("marked")]
-    unexposed = (
-        engine.local_frame("marked").filter(~pl.col("exposed")).select("card", "merchant", "timestamp", "fraud", *kept)
-    )
+    kept = [name for name in _KEPT if name in engine.columns("loaded")]
+    unexposed = engine.local_frame("unexposed").select("card", "merchant", "timestamp", "fraud", *kept)
     frame = (
         unexposed.with_columns((pl.col("^(card|merchant|terminal|chain)$").rank("dense") - 1).cast(pl.Int32))
         .sort("card", "timestamp", pl.exclude("card", "timestamp"))
@@ -55,6 +51,4 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
     )
     frame.write_parquet(path := folder / "background.parquet")
     fingerprint = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Background(
-        path, len(frame), frame["card"].n_unique(), to_date(period.first_day), to_date(period.last_day), fingerprint
-    )
+    return Background(path, len(frame), frame["card"].n_unique(), to_date(period[0]), to_date(period[1]), fingerprint)

@@ -56,6 +56,8 @@ def background_frauds(
     scenario, clock, consumers, purchases = block.scenario, block.clock, block.consumers, block.purchases
     wanted, offsets = scenario.background, purchases.offsets
     risk = _standing_risk(block, backdrop)
+    if spread := wanted.card_spread:
+        risk *= rng.lognormal(-(spread**2) / 2, spread, len(risk))
     if wanted.purchase_rate:
         yield Frauds.on_rows(purchases, mark_rows(offsets[:-1], offsets[1:], wanted.purchase_rate * risk, rng)[0])
     if wanted.yearly_rate:

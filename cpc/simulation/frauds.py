@@ -72,9 +72,11 @@ class Gang:
     @classmethod
     def draw(cls, habits: Thieves, merchants: Merchants, rng: np.random.Generator) -> "Gang":
         """Ordinary merchants, with honest customers too."""
-        return cls(
-            habits, *(rng.choice(len(merchants), n, p=merchants.share) for n in (habits.test_merchants, habits.outlets))
-        )
+        test_merchants = rng.choice(len(merchants), habits.test_merchants, p=merchants.share)
+        if habits.test_merchant_share:
+            miss = np.abs(np.log((merchants.share + 1e-300) / habits.test_merchant_share))
+            test_merchants = rng.permutation(np.argsort(miss)[: 5 * habits.test_merchants])[: habits.test_merchants]
+        return cls(habits, test_merchants, rng.choice(len(merchants), habits.outlets, p=merchants.share))
 
     def spend(self, consumer: Array, begins: Array, stolen_at: Array, clock: Clock, rng: np.random.Generator) -> Frauds:
         """One episode per card: perhaps a small test, then a spree at a few outlets."""

@@ -33,6 +33,7 @@ class Merchants:
 
 
 def draw_merchants(scenario: Scenario, rng: np.random.Generator) -> Merchants:
+    """A size curve describes one real portfolio, so its merchants are laid out evenly, and alike in every world."""
     wanted, pinned = scenario.merchants, np.array(scenario.pinned_shares)
     free = wanted.count - len(pinned)
     size = _sizes(wanted, free, rng)
@@ -40,7 +41,8 @@ def draw_merchants(scenario: Scenario, rng: np.random.Generator) -> Merchants:
     online = np.zeros(wanted.count, bool)
     online_share = scenario.consumers.online_share if free > wanted.regions else 0
     if online_share:
-        order = np.argsort(-rng.gumbel(size=free) - wanted.online_bias * np.log(size))
+        luck = -np.log(-np.log(_evenly(free))) if wanted.size_curve else rng.gumbel(size=free)
+        order = np.argsort(-luck - wanted.online_bias * np.log(size))
         count = round(wanted.online * free)
         if wanted.size_curve:  # the sizes are given, so as many go online as it takes
             order = order[size[order] <= max(online_share * size.sum(), size.min())]
@@ -54,6 +56,8 @@ def draw_merchants(scenario: Scenario, rng: np.random.Generator) -> Merchants:
     region = np.full(wanted.count, NONE, np.int32)
     local = np.flatnonzero(~online)
     dealt = rng.permutation(len(local)) % wanted.regions
+    if wanted.size_curve:  # in turn, by size; only those with a role fall anywhere
+        dealt = np.where(local < free, np.arange(len(local)) % wanted.regions, dealt)
     region[local] = np.argsort(np.argsort(-np.bincount(dealt, share[local]), kind="stable"))[dealt]
 
     chain = np.full(wanted.count, NONE, np.int32)
@@ -69,10 +73,15 @@ def draw_merchants(scenario: Scenario, rng: np.random.Generator) -> Merchants:
     return Merchants(share, region, chain, terminals, category)
 
 
+def _evenly(count: int) -> Array:
+    """Numbers between 0 and 1, any run of which is evenly spread: the golden ratio's multiples."""
+    return np.arange(1, count + 1) * 0.6180339887498949 % 1
+
+
 def _sizes(wanted: settings.Merchants, count: int, rng: np.random.Generator) -> Array:
     if wanted.size_curve:
         quantiles, sizes = np.array(sorted(wanted.size_curve)).T
-        return np.exp(np.interp((rng.permutation(count) + 0.5) / count, quantiles, np.log(sizes)))
+        return np.exp(np.interp((np.arange(count) + 0.5) / count, quantiles, np.log(sizes)))
     # Stick-breaking gives the shares that a Pitman-Yor process converges to.
     broken = rng.beta(1 - wanted.discount, wanted.concentration + wanted.discount * np.arange(1, count + 1))
     return np.maximum(broken * np.cumprod(np.concatenate([[1], 1 - broken[:-1]])), 1e-15)

@@ -67,17 +67,14 @@ def draw_purchases(
     stays = np.repeat(consumers.home[:, None], clock.end // stay_seconds + 2, axis=1)
     away, regions = rng.random(stays.shape, np.float32) < wanted.travel, merchants.region_shares
     stays[away] = rng.choice(len(regions), away.sum(), p=regions)
+    draws, favourites = rng.random(rows), rng.random((count, wanted.favourites))
+    if wanted.distinct_favourites:  # one from each equal part of the pool
+        favourites = rng.permuted((favourites + np.arange(wanted.favourites)) / max(wanted.favourites, 1), axis=1)
     merchant = _shop(
         offsets,
         second,
-        rng.random(rows),
-        (
-            consumers.home,
-            consumers.online,
-            rng.random((count, wanted.favourites)),
-            float(wanted.loyalty),
-            float(wanted.favouritism),
-        ),
+        draws,
+        (consumers.home, consumers.online, favourites, float(wanted.loyalty), float(wanted.favouritism)),
         (stays, rng.random(count), 1 / stay_seconds),
         (pools.starts, pools.keep, pools.choices),
     )

@@ -12,21 +12,25 @@ from cpc.output import read_text
 
 KIND, FORMAT_VERSION = "cpc-profile", 1
 LEAST_CARDS = 20
-_DIGITS = 3
+LEAST_MERCHANTS = 3
 
 Figures = dict[str, float]
 Curves = dict[str, list[tuple[float, float]]]
+Patterns = dict[str, Figures]
+Signature = dict[str, dict[str, Figures]]  # by method, merchant size and quantile
 
 
 class Profile(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     portfolio_cards: float  # the figures may describe a sample of these
+    portfolio_merchants: float
     breaches_set_aside: int
     figures: Figures
     curves: Curves
+    patterns: Patterns
     segments: list[Figures]
-    signature: dict[str, dict[str, Figures]]  # method, merchant size, quantile
+    signature: Signature
 
     def to_document(self) -> dict[str, Any]:
         content = self.model_dump(mode="json")
@@ -59,10 +63,15 @@ class Profile(BaseModel):
         return profile
 
 
-def rounded(value: Any) -> Any:
-    """Every number to three significant digits, too few to show one card's part in it."""
+def merchant_count(count: int) -> Figures:
+    """Withheld where it would show that a pattern is the work of one or two merchants."""
+    return {"merchants": count} if count >= LEAST_MERCHANTS else {}
+
+
+def rounded(value: Any, digits: int = 3) -> Any:
+    """Every number to a few significant digits, too few to show one card's part in it."""
     if isinstance(value, dict):
-        return {key: rounded(item) for key, item in value.items()}
+        return {key: rounded(item, digits) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [rounded(item) for item in value]
-    return float(f"{value:.{_DIGITS}g}")
+        return [rounded(item, digits) for item in value]
+    return float(f"{value:.{digits}g}")

@@ -2,117 +2,139 @@
 
 import polars as pl
 
-from cpc.tables import scalar
-from cpc.twin.document import Figures
+from cpc.engine.base import Engine
+from cpc.tables import DAY_SECONDS, scalar
+from cpc.twin.document import LEAST_MERCHANTS, Figures, Patterns, merchant_count
 
 _BURST_DAYS, _TEST_DAYS, _CLOSED_AFTER_DAYS = 7, 4, 25
+_CLEAR_EXCESS = 10  # log likelihood ratio
 _MOST_PER_CARD = 50  # so that one card can't move a figure
 
 
-def fraud_figures(rows: pl.DataFrame, cards: pl.DataFrame, least: int) -> Figures:
-    """`cards` are the habits of the cards in `rows`. A figure that would rest on fewer than `least` is left out."""
-    frauds = rows.filter("fraud").sort("card", "timestamp").filter(pl.int_range(pl.len()).over("card") < _MOST_PER_CARD)
+def fraud_figures(
+    engine: Engine, rows: str, cards: pl.DataFrame, merchants: pl.DataFrame, least: int
+) -> tuple[Figures, Patterns]:
+    """`cards` and `merchants` are tallies of `rows`. What would rest on fewer than `least` victims is left out."""
+    extras = "".join(f", {name}" for name in ("amount", "reported_at") if name in engine.columns(rows))
+    frauds = engine.query(f'SELECT card, merchant, day, "timestamp"{extras} FROM {rows} WHERE fraud')
+    frauds = frauds.sort("card", "timestamp", pl.exclude("card", "timestamp"))
+    frauds = frauds.filter(pl.int_range(pl.len()).over("card") < _MOST_PER_CARD)
     victims = frauds["card"].unique()
     if len(victims) < least:
-        return {}
-    honest = rows.filter(~pl.col("fraud"), pl.col("card").is_in(victims.implode()))
-    per_thousand = 1_000 / len(cards)
+        return {}, {}
+    engine.register("victims", victims.to_frame())
+    honest = engine.query(
+        f"SELECT t.card, t.merchant, t.day FROM {rows} t JOIN victims v ON t.card = v.card WHERE NOT t.fraud"
+    )
+    rogues = _rogues(engine, rows, frauds, honest)
+    at_rogues, others = (frauds.join(rogues, on="merchant", how=how, maintain_order="left") for how in ("semi", "anti"))
+    if at_rogues["card"].n_unique() < least:  # too few to describe apart
+        at_rogues, others = frauds.clear(), frauds
+    starts = (pl.col("card") != pl.col("card").shift()) | (pl.col("day").diff() > _BURST_DAYS)
+    episodes = others.group_by(episode=starts.fill_null(True).cum_sum()).agg(
+        pl.col("card", "day").first(), frauds=pl.len()
+    )
     figures = {
-        "frauds_per_1000_transactions": 1_000 * len(frauds) / len(rows),
-        "victims_per_1000_cards": len(victims) * per_thousand,
+        "frauds_per_1000_transactions": 1_000 * len(frauds) / scalar(cards["transactions"].sum()),
+        "victims_per_1000_cards": 1_000 * len(victims) / len(cards),
+        **_busy_share(cards, victims, least),
+        **_rogue_figures(rogues, 1_000 * len(at_rogues) / len(cards)),
+        **_episode_figures(episodes, len(cards), least),
+        **_medians(frauds, least),
     }
+    patterns = {
+        "card testing": _testing(merchants, honest, episodes, least),
+        "closing": _closing(frauds, honest, scalar(cards["last_day"].max()), least),
+    }
+    return figures, patterns
 
+
+def _busy_share(cards: pl.DataFrame, victims: pl.Series, least: int) -> Figures:
     # A card closed after its fraud has few purchases, so activity is counted per day open.
-    busy = cards.select(
-        victim=pl.col("card").is_in(victims.implode()),
-        is_busy=(rate := pl.col("transactions") / (pl.col("days_open") + 7)) > rate.median(),
-    )
-    if min(counts := [len(busy.filter("victim", is_busy=side)) for side in (True, False)]) >= least:
-        figures["share_of_victims_with_busy_cards"] = counts[0] / len(victims)
+    rate = pl.col("transactions") / (pl.col("last_day") - pl.col("first_day") + 8)
+    busy = len(cards.filter(rate > rate.median(), pl.col("card").is_in(victims.implode())))
+    return {"share_of_victims_with_busy_cards": busy / len(victims)} if least <= busy <= len(victims) - least else {}
 
-    rogues = _rogues(rows, frauds, honest)
-    at_rogues = frauds.join(rogues, on="merchant", how="semi")
-    if at_rogues["card"].n_unique() >= least and len(rogues) >= 3:
-        figures |= {
-            "rogue_merchants": len(rogues),
-            "rogue_days": scalar(rogues["days"].median()),
-            "rogue_fraud_rate": scalar(rogues["rate"].median()),
-        }
-        figures["rogue_frauds_per_1000_cards"] = len(at_rogues) * per_thousand
-        frauds = frauds.join(rogues, on="merchant", how="anti", maintain_order="left")
 
-    episode = (
-        ((pl.col("card") != pl.col("card").shift()) | (pl.col("day").diff() > _BURST_DAYS)).fill_null(True).cum_sum()
-    )
-    episodes = frauds.group_by(episode=episode).agg(pl.col("card", "day").first(), frauds=pl.len())
-    lone, bursts = episodes.filter(frauds=1), episodes.filter(pl.col("frauds") > 1)
+def _rogue_figures(rogues: pl.DataFrame, frauds_per_thousand: float) -> Figures:
+    figures = {"rogue_frauds_per_1000_cards": frauds_per_thousand} if frauds_per_thousand else {}
+    if figures and len(rogues) >= LEAST_MERCHANTS:
+        days, rate = rogues.select("days", "rate").median().row(0)
+        figures |= {"rogue_merchants": len(rogues), "rogue_days": days, "rogue_fraud_rate": rate}
+    return figures
+
+
+def _episode_figures(episodes: pl.DataFrame, cards: int, least: int) -> Figures:
+    figures, lone, bursts = {}, episodes.filter(frauds=1), episodes.filter(pl.col("frauds") > 1)
     if lone["card"].n_unique() >= least:
-        figures["lone_frauds_per_1000_cards"] = len(lone) * per_thousand
+        figures["lone_frauds_per_1000_cards"] = 1_000 * len(lone) / cards
     if bursts["card"].n_unique() >= least:
-        figures |= {
-            "bursts_per_1000_cards": len(bursts) * per_thousand,
-            "frauds_per_burst": scalar(bursts["frauds"].mean()),
-        }
-    figures |= _testing(rows, honest, episodes, least)
+        figures["bursts_per_1000_cards"] = 1_000 * len(bursts) / cards
+        figures["frauds_per_burst"] = scalar(bursts["frauds"].mean())
+    if (repeated := episodes.filter(pl.col("card").is_duplicated())["card"].n_unique()) >= least:
+        figures["repeat_victims_per_1000_cards"] = 1_000 * repeated / cards
+    return figures
 
-    last_day = rows["day"].max()
-    watched = (
-        frauds.group_by("card").agg(pl.col("day").min()).filter(pl.col("day") + _CLOSED_AFTER_DAYS + 10 < last_day)
-    )
-    if len(watched) >= least:
-        later = honest.join(watched, on="card", suffix="_of_fraud").filter(
-            pl.col("day") > pl.col("day_of_fraud") + _CLOSED_AFTER_DAYS
-        )
-        figures["victims_still_shopping_share"] = round(later["card"].n_unique() / len(watched), 1)
-    if "reported_at" in rows.columns and (dated := frauds.drop_nulls("reported_at"))["card"].n_unique() >= least:
-        figures["median_days_to_report"] = dated.select(
-            (pl.col("reported_at") - pl.col("timestamp")).dt.total_seconds().median() / 86_400
-        ).item()
-    if "amount" in rows.columns and (priced := frauds.filter(pl.col("amount") > 0))["card"].n_unique() >= least:
+
+def _medians(frauds: pl.DataFrame, least: int) -> Figures:
+    figures = {}
+    if "reported_at" in frauds.columns and (dated := frauds.drop_nulls("reported_at"))["card"].n_unique() >= least:
+        waits = (dated["reported_at"] - dated["timestamp"]).dt.total_seconds()
+        figures["median_days_to_report"] = scalar(waits.median()) / DAY_SECONDS
+    if "amount" in frauds.columns and (priced := frauds.filter(pl.col("amount") > 0))["card"].n_unique() >= least:
         figures["median_fraud_amount"] = scalar(priced["amount"].median())
     return figures
 
 
-def _rogues(rows: pl.DataFrame, frauds: pl.DataFrame, honest: pl.DataFrame) -> pl.DataFrame:
+def _closing(frauds: pl.DataFrame, honest: pl.DataFrame, last_day: float, least: int) -> Figures:
+    watched = frauds.group_by("card").agg(closed=pl.col("day").min() + _CLOSED_AFTER_DAYS)
+    watched = watched.filter(pl.col("closed") + 10 < last_day)
+    if len(watched) < least:
+        return {}
+    later = honest.join(watched, on="card").filter(pl.col("day") > pl.col("closed"))
+    return {"victims_still_shopping_share": round(later["card"].n_unique() / len(watched), 1)}
+
+
+def _rogues(engine: Engine, rows: str, frauds: pl.DataFrame, honest: pl.DataFrame) -> pl.DataFrame:
     """Merchants at which, for a time, much of the traffic was fraud on their own customers."""
-    own = honest.select("card", "merchant", own=True).unique()
+    own, day = honest.select("card", "merchant", own=True).unique(), pl.col("day")
+    early, late = day.quantile(0.1, "lower"), day.quantile(0.9, "higher")  # other fraud may take place there too
     spans = (
         frauds.drop_nulls("merchant")
         .join(own, on=["card", "merchant"], how="left")
         .group_by("merchant")
         .agg(
-            first=pl.col("day").min(),
-            last=pl.col("day").max(),
-            frauds=pl.len(),
+            first_day=early,
+            last_day=late,
+            frauds=day.is_between(early, late).sum(),
             cards=pl.col("card").n_unique(),
             own=pl.col("own").fill_null(False).mean(),
         )
         .filter(pl.col("cards") >= 4, pl.col("own") >= 0.2)
     )
-    traffic = (
-        rows.join(spans, on="merchant").filter(pl.col("day").is_between("first", "last")).group_by("merchant").len()
-    )
-    return (
-        spans.join(traffic, on="merchant")
-        .select("merchant", days=pl.col("last") - pl.col("first") + 1, rate=pl.col("frauds") / pl.col("len"))
-        .filter(pl.col("rate") >= 0.25)
-    )
+    engine.register("spans", spans.select("merchant", pl.col("first_day", "last_day").cast(pl.Int32)))
+    traffic = engine.query(f"""
+        SELECT t.merchant, count(*) AS made FROM {rows} t JOIN spans s ON t.merchant = s.merchant
+        WHERE t.day BETWEEN s.first_day AND s.last_day GROUP BY t.merchant""")
+    days, rate = (pl.col("last_day") - pl.col("first_day") + 1) / 0.8, pl.col("frauds") / pl.col("made")
+    return spans.join(traffic, on="merchant").select("merchant", days=days, rate=rate).filter(pl.col("rate") >= 0.25)
 
 
-def _testing(rows: pl.DataFrame, honest: pl.DataFrame, episodes: pl.DataFrame, least: int) -> Figures:
+def _testing(merchants: pl.DataFrame, honest: pl.DataFrame, episodes: pl.DataFrame, least: int) -> Figures:
     """Undisputed purchases that come just before a fraud, at merchants where that is far beyond chance."""
-    before = (
-        honest.drop_nulls("merchant")
-        .join(episodes, on="card", suffix="_of_fraud")
-        .filter((pl.col("day_of_fraud") - pl.col("day")).is_between(0, _TEST_DAYS))
-        .unique(["episode", "merchant"])
+    visits = honest.drop_nulls("merchant").join(episodes, on="card", suffix="_of_fraud")
+    visits = visits.with_columns(stretch=(pl.col("day_of_fraud") - pl.col("day")) // (_TEST_DAYS + 1))
+    visits, is_last = visits.unique(["episode", "merchant", "stretch"]), pl.col("stretch") == 0
+    before = visits.filter(is_last)
+    sites = visits.group_by("merchant").agg(
+        seen=is_last.sum(), habit=(~is_last).sum() / (len(visits) - len(before) + 1)
     )
-    usual = rows.group_by("merchant").agg(usual=pl.len() / len(rows) * len(before))
-    sites = before.group_by("merchant").len().join(usual, on="merchant")
-    sites = sites.filter(pl.col("len") * ((pl.col("len") / (pl.col("usual") + 0.3)).log() - 1) > 12)
-    if before.join(sites, on="merchant")["card"].n_unique() < least:
+    sites = sites.join(merchants, on="merchant")
+    # Victims may be of one town, so their own habits at other times count too.
+    share, seen = pl.col("transactions") / scalar(merchants["transactions"].sum()), pl.col("seen")
+    usual = pl.max_horizontal(share, "habit") * len(before) + 0.3
+    sites = sites.filter(seen > 1.5 * usual, seen * (seen / usual).log() - seen + usual > _CLEAR_EXCESS)
+    traffic, tests = sites.select(traffic=share.sum(), tests=(seen - usual).sum()).row(0)
+    if tests < least or before.join(sites, on="merchant")["card"].n_unique() < least:
         return {}
-    return {
-        "testing_merchants": len(sites),
-        "tested_share": scalar((sites["len"] - sites["usual"]).sum()) / len(episodes),
-    }
+    return merchant_count(len(sites)) | {"traffic_share": traffic, "tested_share": tests / len(episodes)}

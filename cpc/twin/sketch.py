@@ -32,6 +32,9 @@ class Sketch:
     def clusters(self) -> Array:
         return k_means(self.centroids, self.weights, self.k, self.rng)
 
+    def labels(self, points: Array) -> Array:
+        return nearest(points, self.clusters())[0]
+
     def _absorb(self, points: Array, weights: Array, room: int) -> int:
         centroids, mass = np.zeros((room + 1, points.shape[1])), np.zeros(room + 1)
         count = len(self.weights)

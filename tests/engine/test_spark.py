@@ -89,9 +89,10 @@ def test_sql_cannot_read_files(world, tmp_path):
 
 
 def test_profile(tmp_path):
-    with_background(honest(800), 0.1).write_parquet(tmp_path / "rows.parquet")
+    with_background(honest(800, towns=4), 0.1).write_parquet(tmp_path / "rows.parquet")
     local, spread = on_both(lambda **engine: cpc.profile(tmp_path / "rows.parquet", **engine).profile)
     assert local == spread
+    assert local.patterns["towns"]["count"] == 4
 
 
 def test_simulate_and_screen(tmp_path):

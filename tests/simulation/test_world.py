@@ -12,7 +12,9 @@ import pytest
 from scipy import stats
 
 import cpc
+from cpc.scenario.loading import load_scenario
 from cpc.scenario.settings import Scenario
+from cpc.simulation.merchants import draw_merchants
 
 
 def simulate(name, seed=0, **overrides):
@@ -134,3 +136,22 @@ def test_an_interruption_leaves_the_previous_world(stop, tmp_path):
         assert process.wait() != 0
         assert b"Traceback" not in process.stderr.read()
     assert {name: content for name, content in files(tmp_path).items() if ".cpc-partial" not in name.parts} == before
+
+
+def test_a_size_curve_lays_merchants_out_alike_in_every_world():
+    scenario = load_scenario("skimmer", {"merchants.size_curve": [[0, 100], [1, 1]], "merchants.count": 300})
+    one, other = (draw_merchants(scenario, np.random.default_rng(seed)) for seed in (0, 1))
+    assert (one.share == other.share).all() and (one.region == other.region).all()
+    assert one.share[one.region < 0].sum() == pytest.approx(0.2)
+
+
+def test_distinct_favourites_repeat_less_and_card_spread_makes_repeat_victims():
+    settings = {"consumers__favourites": 30, "consumers__loyalty": 1, "consumers__favouritism": 0, "breaches": []}
+    settings |= {"merchants__size_curve": [[0, 1]], "merchants__count": 60, "consumers__count": 2000}
+    plain = simulate("dunning", **settings)[0]
+    even = simulate("dunning", consumers__distinct_favourites=True, background__card_spread=0.8, **settings)[0]
+    for rows, shops, mean_square in ((plain, 60 * (1 - (59 / 60) ** 30), 1), (even, 30, np.exp(0.8**2))):
+        cards = rows.group_by("card").agg(pl.len(), pl.col("merchant").n_unique(), pl.col("fraud").sum().cast(int))
+        assert cards.filter(pl.col("len") > 300)["merchant"].mean() == pytest.approx(shops, rel=0.02)
+        pairs = (cards["fraud"] * (cards["fraud"] - 1)).sum() / ((cards["len"] * 0.001) ** 2).sum()
+        assert pairs == pytest.approx(mean_square, rel=0.3)

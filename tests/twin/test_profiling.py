@@ -1,27 +1,14 @@
-import json
+import itertools
 import re
+from collections import Counter
+from datetime import date
 
 import numpy as np
 import polars as pl
 import pytest
-from scipy.cluster.vq import kmeans2
 
 import cpc
-from cpc.twin.sketch import Sketch, nearest
-from tests.worlds import honest, with_background
-
-
-@pytest.fixture(scope="module")
-def source():
-    rows = with_background(honest(3000, 50, 60, 40, towns=6), 0.06)
-    return rows.with_columns(
-        card=pl.format("4111{}", pl.col("card") + 10**11), merchant=pl.format("Shop {}", "merchant")
-    )
-
-
-@pytest.fixture(scope="module")
-def profile(source):
-    return cpc.profile(source)
+from tests.worlds import honest, visitors, with_fraud
 
 
 def test_the_profile_is_small_and_names_nothing(source, profile):
@@ -52,50 +39,65 @@ def test_little_data_is_refused_and_few_victims_are_not_described(source):
     assert not few.signature and not any("fraud" in name or "victim" in name for name in few.figures)
 
 
-def test_the_sketch_is_within_a_tenth_of_full_k_means():
-    rng, k = np.random.default_rng(0), 8
-    points = rng.normal(0, 3, (12, 5))[rng.integers(12, size=30_000)] + rng.normal(size=(30_000, 5))
-    sketch = Sketch(k, 5, rng)
-    for batch in np.array_split(points, 30):
-        sketch.add(batch)
-        assert len(sketch.weights) <= k * np.log2(len(points)) + 2
-    full = min(nearest(points, kmeans2(points, k, 20, minit="++", seed=seed)[0])[1].sum() for seed in range(5))
-    assert sketch.weights.sum() == len(points)
-    assert nearest(points, sketch.clusters())[1].sum() < 1.1 * full
+def test_a_cheating_canary_leaves_no_figure_of_its_own(source):
+    visits = source.filter(~pl.col("fraud")).unique("card", keep="first", maintain_order=True).head(333)
+    canary = visits.with_columns(merchant=pl.lit("CANARY"))
+    marked = cpc.profile(pl.concat([source, canary, canary.with_columns(fraud=True)])).profile
+    assert [name for name in marked.figures if "rogue" in name] == ["rogue_frauds_per_1000_cards"]
 
 
-def test_the_twin_matches_when_measured_afresh(source, profile, tmp_path):
-    profile.write(tmp_path / "profile.json")
-    result = cpc.calibrate(tmp_path / "profile.json", tmp_path / "twin.toml", report=True)
-    assert len(result.scenario.breaches) == 1
-    assert len(result.unmatched) <= 2
-    assert (tmp_path / "twin.html").read_text().count("<svg") == 5
-    with (tmp_path / "twin.toml").open("a") as file:
-        file.write("# mine\n")
-    with pytest.raises(cpc.CpcError, match="edited"):
-        result.write(tmp_path / "twin.toml")
-    twin = cpc.simulate(tmp_path / "twin.toml", seed=99, overrides={"breaches": []}).transactions.collect()
-    for figure in (
-        pl.len(),
-        pl.col("merchant").n_unique(),
-        pl.struct("card", "merchant").n_unique(),
-        pl.col("amount").median(),
-    ):
-        assert twin.select(figure).item() == pytest.approx(source.select(figure).item(), rel=0.1)
-    assert twin["fraud"].sum() == pytest.approx(180, rel=0.25)
+def test_the_overlaps_agree_with_a_count_of_all_pairs():
+    rows = honest(150, 15, each=12, towns=3)
+    shops = [set(own) for own in rows.group_by("card").agg("merchant")["merchant"]]
+    pairs = list(itertools.permutations(shops, 2))
+    customers = Counter(shop for own in shops for shop in own)
+    # Each visit counts once, with a fellow drawn from that merchant's customers.
+    weights = [sum(1 / customers[shop] for shop in own & other) * (len(own) - 1) / len(own) for own, other in pairs]
+    shared = [(len(own & other) - 1) / max(len(own) - 1, 1) for own, other in pairs]
+    figures = cpc.profile(rows).profile.figures
+    any_two = sum(len(own & other) for own, other in pairs) / sum(len(own) for own, _ in pairs)
+    assert figures["overlap_of_any_two_cards"] == pytest.approx(any_two, rel=0.005)
+    assert figures["overlap_of_fellow_customers"] == pytest.approx(np.average(shared, weights=weights), rel=0.03)
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda text: text[:200], "damaged"),
-        (lambda text: "[]", "not a cpc profile"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade cpc"),
-        (lambda text: text.replace('"days": 60.0', '"days": 61'), "was edited"),
-        (lambda text: json.dumps(json.loads(text) | {"figures": 3}), "damaged at figures"),
-    ],
-)
-def test_a_bad_profile_is_refused(profile, tmp_path, change, message):
-    (tmp_path / "profile.json").write_text(change(profile.to_json()))
-    with pytest.raises(cpc.CpcError, match=message):
-        cpc.calibrate(tmp_path / "profile.json")
+def test_row_order_and_spelling_change_nothing(source, profile):
+    respelled = source.reverse().with_columns(pl.col("card", "merchant").str.reverse())
+    assert cpc.profile(respelled, threads=1).profile == profile.profile
+
+
+def test_a_breach_is_set_aside(source, profile):
+    exposed = visitors(source, "Shop 20", last=date(2026, 3, 22))["card"]
+    breached = with_fraud(source, exposed, np.random.default_rng(0).uniform(25, 45, len(exposed)))
+    marked = cpc.profile(breached).profile
+    assert (profile.profile.breaches_set_aside, marked.breaches_set_aside, len(exposed) > 20) == (0, 1, True)
+    assert marked.figures["victims_per_1000_cards"] == pytest.approx(60, rel=0.05)
+    assert marked.signature["llr"]["100 to 999 cards"]["p90"] < 2
+
+
+def test_the_patterns_recover_what_was_planted():
+    wave = {"start": "2026-02-01", "end": "2026-02-10", "share": 0.15, "region_rank": 3}
+    settings = {
+        "consumers.count": 8000,
+        "consumers.travel": 0.15,
+        "merchants.regions": 8,
+        "background.region_spread": 0,
+        "background.yearly_rate": 0.15,
+        "background.waves": [wave],
+        "background.niches": [{"share": 0.002, "risk": 8}],
+        "thieves.tested": 0.4,
+        "thieves.test_merchant_share": 0.001,
+        "thieves.test_merchants": 4,
+        "breaches": [],
+    }
+    world = cpc.simulate("skimmer", overrides=settings | {"thieves.test_claimed": 0})
+    patterns = cpc.profile(world.transactions).profile.patterns
+    towns = {"count": 8, "share_at_merchants_of_no_town": 0.2, "share_away_from_home": 0.14}
+    assert {name: patterns["towns"][name] for name in towns} == pytest.approx(towns, rel=0.15)
+    victims = world.truth.frauds.filter("reported", cause="wave")["card"].n_unique()
+    assert patterns["waves"]["victims_per_1000_cards"] == pytest.approx(victims / 8, rel=0.2)
+    assert patterns["waves"]["share_of_the_period_before"] == pytest.approx(31 / 90, abs=0.05)
+    assert patterns["card testing"] == pytest.approx(
+        {"merchants": 4, "traffic_share": 0.004, "tested_share": 0.4}, rel=0.3
+    )
+    assert patterns["risky merchants"]["traffic_share"] == pytest.approx(0.002, rel=0.3)
+    assert patterns["risky merchants"]["rise"] > 2  # of 8: some neighbours are risky customers yet to come

@@ -24,6 +24,12 @@ class Communities:
     of_merchant: Array
     members: Array  # per community, which of the smallest ones it joins
 
+    @property
+    def widest_of_card(self) -> Array:
+        """Each card's largest community, or NONE. Larger ones come later."""
+        widest = (self.members * np.arange(len(self.members))[:, None]).max(axis=0, initial=0)
+        return np.append(widest, NONE)[self.of_card]
+
     @classmethod
     def of(cls, survey: Survey, sites: Sites) -> "Communities":
         ids, rows = sites.merchants.select("merchant", "site"), survey.cards["n"].to_numpy()

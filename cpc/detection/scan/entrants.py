@@ -10,6 +10,7 @@ from cpc.detection.scan.communities import Communities
 from cpc.detection.scan.contest import Contest
 from cpc.detection.scan.explanations import Explanation, StandingRisk, Wave
 from cpc.detection.scan.hypotheses import NO_PERIODS, Periods
+from cpc.detection.scan.known import Handled
 from cpc.detection.scan.scene import Visitors
 from cpc.detection.scan.visits import Visits
 from cpc.tables import Array
@@ -18,9 +19,7 @@ from cpc.tables import Array
 _WAVES, _RISKY_COMMUNITIES, _RISKY_SITES = 0.5, 0.5, 0.5
 
 
-def explanations_at(
-    visitors: Visitors, contest: Contest, handled: dict[int, list[tuple[int, int]]]
-) -> list[Explanation]:
+def explanations_at(visitors: Visitors, contest: Contest, handled: Handled) -> list[Explanation]:
     """A leak there, and for a merchant a standing risk."""
     scene = contest.scene
     leak = leak_at(visitors, scene)

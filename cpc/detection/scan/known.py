@@ -9,11 +9,13 @@ from cpc.detection.scan.chains import leak_at
 from cpc.detection.scan.contest import Contest
 from cpc.detection.scan.sites import NONE
 
+Handled = dict[int, list[tuple[int, int]]]  # windows, by site
 
-def explain_known(contest: Contest, known: pl.DataFrame | None) -> tuple[dict[int, list[tuple[int, int]]], list[str]]:
+
+def explain_known(contest: Contest, known: pl.DataFrame | None) -> tuple[Handled, list[str]]:
     """Each site's handled windows, and a note on each breach that is not in the data."""
     scene, sites, timeline = contest.scene, contest.scene.sites, contest.scene.survey.timeline
-    handled: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    handled: Handled = defaultdict(list)
     if known is None:
         return handled, []
     is_chain = pl.col("kind").eq_missing("group")

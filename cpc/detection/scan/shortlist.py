@@ -1,5 +1,7 @@
 """Which sites are weighed exactly next."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from cpc.detection.scan.scene import SAMPLED_ABOVE
@@ -8,13 +10,22 @@ from cpc.tables import Array
 
 PROMISING = 2.0
 _BEST_OF_KIND = {"merchant": 40, "terminal": 8, "group": 4}
+_FEW = 4
 _LARGEST = 3  # where most cards shop, the rough score can't see a rise
 _MOST_PROMISING, _PROMISING_ROWS, _OTHER_ROWS = 120, 3_000_000, 500_000  # per round
 _SHADOW = 0.2
 
 
-def next_shortlist(sites: Sites, scores: Array, listed: Array, widely: bool) -> list[int]:
-    """The unlisted sites with a promising score; `widely`, also the best few of each kind, and the largest."""
+class Reach(Enum):
+    PROMISING = auto()  # the sites with a promising rough score
+    ALERTS = auto()  # also those that it can underrate: the next few, the largest, and the likeliest chains
+    NEAR_MISSES = auto()  # also dozens of merchants and terminals more
+    EVERYTHING = auto()  # slow; it shows what a shortlist loses
+
+
+def next_shortlist(sites: Sites, scores: Array, listed: Array, reach: Reach) -> list[int]:
+    if reach is Reach.EVERYTHING:
+        return np.flatnonzero(~listed).tolist()
     rows, order = sites.column("n"), np.argsort(-scores, kind="stable")
     order = order[~listed[order]]
     promising = order[scores[order] > PROMISING][:_MOST_PROMISING]
@@ -22,7 +33,7 @@ def next_shortlist(sites: Sites, scores: Array, listed: Array, widely: bool) -> 
         # Those far behind the best may only share its victims. They wait for the next round, and mostly drop out.
         promising = promising[scores[promising] > _SHADOW * scores[promising[0]]]
         promising = promising[np.cumsum(np.minimum(rows[promising], SAMPLED_ABOVE)) <= _PROMISING_ROWS]
-    if not widely:
+    if reach is Reach.PROMISING:
         return np.sort(promising).tolist()
     is_kind = {kind: (sites.table["kind"] == kind).to_numpy() for kind in _BEST_OF_KIND}
     merchants = np.sort(order[is_kind["merchant"][order]])
@@ -33,7 +44,7 @@ def next_shortlist(sites: Sites, scores: Array, listed: Array, widely: bool) -> 
     # In large data the rough score of a large site is sure enough, so these are taken only while they are cheap.
     for others in (
         largest,
-        np.concatenate([best["merchant"], best["terminal"]]),
+        np.concatenate([best["merchant"], best["terminal"]])[: None if reach is Reach.NEAR_MISSES else _FEW],
         np.concatenate([chains[~listed[chains]], best["group"]]),
     ):
         room = _OTHER_ROWS

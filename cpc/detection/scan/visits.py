@@ -10,6 +10,7 @@ from cpc.tables import Array
 
 NEVER = -(2**14)
 MAX_SITES, MAX_SPELLS = 2**24, 2**27
+MAX_CARDS = MAX_SPELLS // 2
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,54 @@
+"""Which cards a profile describes. They are drawn by their purchase times, so the spelling of ids changes nothing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from cpc.engine.base import Engine, literal
+from cpc.tables import scalar
+from cpc.twin.document import LEAST_CARDS
+
+_LEAST_ROWS, MOST_ROWS, _USUAL_SHARE = 1_500_000, 2_500_000, 1 / 6
+DRAW = "abs(bit_xor(moment) + count(*)) % 999983"
+_EXTREME = 3  # times the activity of the 20th busiest card
+_COLUMNS = ("card", "merchant", "timestamp", "fraud", "moment", "day", "reported_at", "terminal", "chain")
+
+
+@dataclass(frozen=True)
+class Sample:
+    share: float  # of the cards
+    all_merchants: int | None  # where the sample may not show them all
+
+
+def define_sample(engine: Engine, name: str) -> Sample:
+    """Hold the rows of `loaded`, or of a sample of whole cards where it is large. Extreme cards are left out."""
+    cards = engine.query(
+        f"SELECT card, count(*) AS n, bool_or(fraud) AS victim, {DRAW} AS draw FROM loaded GROUP BY card",
+        "Summarising cards",
+    )
+    cards = cards.filter(pl.col("n") <= _EXTREME * scalar(cards["n"].top_k(LEAST_CARDS).min() or 0))
+    rows = max(scalar(cards["n"].sum()), 1)
+    share = min(float(np.clip(_USUAL_SHARE * rows, _LEAST_ROWS, MOST_ROWS)) / rows, 1)
+    # Even steps through the sorted cards keep the shares of victims and of busy cards exact.
+    steps = np.diff((np.arange(len(cards) + 1) * share + 0.5).astype(int)) > 0
+    engine.register("profiled", cards.sort("victim", "n", "draw", "card").filter(steps).select("card"))
+    columns = engine.columns("loaded")
+    listed = [f't."{column}"' for column in _COLUMNS if column in columns]
+    engine.define(
+        name,
+        f"SELECT {', '.join(listed + _amount(engine, columns))} FROM loaded t JOIN profiled p ON t.card = p.card",
+        keep=True,
+    )
+    return Sample(share, engine.query("SELECT count(DISTINCT merchant) AS n FROM loaded").item() if share < 1 else None)
+
+
+def _amount(engine: Engine, columns: list[str]) -> list[str]:
+    """Only the commonest currency's amounts count."""
+    if "currency" not in columns:
+        return ["t.amount"] * ("amount" in columns)
+    usual = "SELECT coalesce(currency, '') AS currency FROM loaded GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1"
+    return [
+        f"CASE WHEN coalesce(t.currency, '') = {literal(currency)} THEN t.amount END AS amount"
+        for currency in engine.query(usual)["currency"]
+    ]

@@ -1,0 +1,84 @@
+"""The SQL steps of a profile. Real and simulated transactions are tallied alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from cpc.engine.base import Engine
+from cpc.tables import DAY_MICROSECONDS, Array
+from cpc.twin.sampling import DRAW
+
+_LEAST_PANEL_ROWS, _PANEL_SHARE = 400_000, 0.3
+_HOUR, _WEEKDAY = f"t.moment % {DAY_MICROSECONDS} // {DAY_MICROSECONDS // 24}", "(t.day + 3) % 7 + 1"
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """Counts come from all cards. Habits settle on fewer, so they come from a panel: the first cards of the draw."""
+
+    engine: Engine
+    cards: pl.DataFrame  # card, transactions, first_day, last_day, number
+    merchants: pl.DataFrame  # merchant, transactions, number: from the largest
+    visits: pl.DataFrame  # the panel's card and merchant numbers, and their transactions
+
+    @classmethod
+    def of(cls, engine: Engine, rows: str) -> "Tallies":
+        summary = f"count(*) AS transactions, min(day) AS first_day, max(day) AS last_day, {DRAW} AS draw"
+        number = pl.int_range(pl.len(), dtype=pl.Int32)
+        cards = engine.query(f"SELECT card, {summary} FROM {rows} GROUP BY card").sort("draw", "transactions", "card")
+        merchants = engine.query(f"SELECT merchant, {summary} FROM {rows} WHERE merchant IS NOT NULL GROUP BY merchant")
+        merchants = merchants.sort(-pl.col("transactions"), "draw", "merchant")
+        cards, merchants = (table.drop("draw").with_columns(number=number) for table in (cards, merchants))
+
+        so_far = pl.col("transactions").cum_sum() - pl.col("transactions")
+        panel = cards.filter(so_far < max(_LEAST_PANEL_ROWS, _PANEL_SHARE * cards["transactions"].to_numpy().sum()))
+        engine.register("panel_cards", panel.select("card", "number"))
+        amount = ", t.amount" * ("amount" in engine.columns(rows))
+        engine.define(
+            "panel",
+            f"""SELECT p.number AS card, t.merchant, t.day, {_HOUR} AS hour, {_WEEKDAY} AS weekday{amount}
+                FROM {rows} t JOIN panel_cards p ON t.card = p.card""",
+        )
+        engine.register("numbered_merchants", merchants.select("merchant", "number"))
+        visits = engine.query("""
+            SELECT t.card, m.number AS merchant, count(*) AS transactions
+            FROM panel t JOIN numbered_merchants m ON t.merchant = m.merchant GROUP BY t.card, m.number""")
+        return cls(engine, cards, merchants, visits.sort(pl.col("card").cast(pl.Int64) * 2**32 + pl.col("merchant")))
+
+    @property
+    def has_amounts(self) -> bool:
+        return "amount" in self.engine.columns("panel")
+
+    def shop_habits(self) -> pl.DataFrame:
+        made = pl.col("transactions")
+        return self.visits.group_by("card", maintain_order=True).agg(
+            repeat_share=1 - pl.len() / made.sum(), favourite_share=made.max() / made.sum()
+        )
+
+    def habits(self) -> pl.DataFrame:
+        """One row per card of the panel."""
+        amount = ", median(abs(amount)) AS median_amount" * self.has_amounts
+        habits = self.engine.query(f"""
+            SELECT card, count(*) AS transactions, count(CASE WHEN hour < 6 THEN 1 END) AS night_share,
+                   count(CASE WHEN weekday > 5 THEN 1 END) AS weekend_share{amount}
+            FROM panel GROUP BY card""")
+        habits = habits.with_columns(pl.col("night_share", "weekend_share") / pl.col("transactions"))
+        return habits.join(self.shop_habits(), on="card", how="left").sort("card").drop("card")
+
+    def rhythm(self, slot: str) -> pl.DataFrame:
+        """By `hour` or `weekday`: the panel's cards and transactions."""
+        return self.engine.query(f"""
+            SELECT slot, count(*) AS cards, CAST(sum(n) AS BIGINT) AS transactions
+            FROM (SELECT {slot} AS slot, count(*) AS n FROM panel GROUP BY {slot}, card) v
+            GROUP BY slot ORDER BY slot""")
+
+    def amount_quartiles(self, least_cards: int) -> Array:
+        """Empty where too few cards have amounts."""
+        if (
+            len(self.engine.query(f"SELECT DISTINCT card FROM panel WHERE amount > 0 LIMIT {least_cards}"))
+            < least_cards
+        ):
+            return np.empty(0)
+        counts = self.engine.query("SELECT amount, count(*) AS n FROM panel WHERE amount > 0 GROUP BY amount")
+        return np.quantile(counts["amount"], [0.25, 0.5, 0.75], weights=counts["n"].to_numpy(), method="inverted_cdf")

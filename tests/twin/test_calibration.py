@@ -1,0 +1,76 @@
+import json
+
+import polars as pl
+import pytest
+
+import cpc
+from cpc.twin import sampling
+from cpc.twin.blueprint import twin_scenario
+from cpc.twin.knobs import Knobs
+
+
+def test_the_twin_matches_when_measured_afresh(source, profile, tmp_path):
+    profile.write(tmp_path / "profile.json")
+    result = cpc.calibrate(tmp_path / "profile.json", tmp_path / "twin.toml", report=True)
+    assert len(result.scenario.breaches) == 1
+    assert len(result.unmatched) <= 2
+    assert (tmp_path / "twin.html").read_text().count("<svg") == 5
+    with (tmp_path / "twin.toml").open("a") as file:
+        file.write("# mine\n")
+    with pytest.raises(cpc.CpcError, match="edited"):
+        result.write(tmp_path / "twin.toml")
+    twin = cpc.simulate(tmp_path / "twin.toml", seed=99, overrides={"breaches": []}).transactions.collect()
+    for figure in (
+        pl.len(),
+        pl.col("merchant").n_unique(),
+        pl.struct("card", "merchant").n_unique(),
+        pl.col("amount").median(),
+    ):
+        assert twin.select(figure).item() == pytest.approx(source.select(figure).item(), rel=0.1)
+    assert twin["fraud"].sum() == pytest.approx(180, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:200], "damaged"),
+        (lambda text: "[]", "not a cpc profile"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade cpc"),
+        (lambda text: text.replace('"days": 60.0', '"days": 61'), "was edited"),
+        (lambda text: json.dumps(json.loads(text) | {"figures": 3}), "damaged at figures"),
+    ],
+)
+def test_a_bad_profile_is_refused(profile, tmp_path, change, message):
+    (tmp_path / "profile.json").write_text(change(profile.to_json()))
+    with pytest.raises(cpc.CpcError, match=message):
+        cpc.calibrate(tmp_path / "profile.json")
+
+
+def test_the_twin_takes_over_the_patterns(profile):
+    patterns = {
+        "waves": {"count": 2, "victims_per_1000_cards": 10, "days": 7, "share_of_the_period_before": 0.5},
+        "risky merchants": {"traffic_share": 0.004, "rise": 6},
+        "card testing": {"merchants": 4, "traffic_share": 0.02, "tested_share": 0.4},
+    }
+    described = profile.profile.model_copy(update={"patterns": profile.profile.patterns | patterns})
+    world = cpc.simulate(twin_scenario(Knobs.first_guess(described)), seed=1)
+    truth, rows = world.truth, world.transactions.collect()
+    assert truth.frauds.filter(cause="wave")["card"].n_unique() == pytest.approx(30, abs=15)
+    assert truth.frauds.filter(cause="wave")["timestamp"].min().day >= 30  # of January, halfway through
+    for role, share in (("niche", 0.004), ("testing", 0.005)):
+        merchants = truth.roles.filter(role=role)["merchant"]
+        assert rows["merchant"].is_in(merchants.implode()).mean() / len(merchants) == pytest.approx(share, rel=0.3)
+
+
+def test_the_twin_of_a_sample_has_the_whole_portfolio(monkeypatch):
+    monkeypatch.setattr(sampling, "_LEAST_ROWS", 60_000)
+    source = cpc.simulate("dunning", overrides={"consumers.count": 2000, "breaches": []}).transactions.collect()
+    profile = cpc.profile(source).profile
+    assert profile.figures["cards"] < 400
+    assert profile.figures["merchants"] < 0.7 * source["merchant"].n_unique()
+    # An even sample leaves none of the 15% noise that a random one would have here.
+    victims = source.filter("fraud")["card"].n_unique()
+    assert profile.figures["victims_per_1000_cards"] == pytest.approx(victims / 2, rel=0.03)
+    twin = cpc.simulate(twin_scenario(Knobs.first_guess(profile))).transactions.collect()
+    for figure in (pl.len(), pl.col("card").n_unique(), pl.col("merchant").n_unique()):
+        assert twin.select(figure).item() == pytest.approx(source.select(figure).item(), rel=0.1)
