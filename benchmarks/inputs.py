@@ -1,11 +1,15 @@
 """Inputs for timing, made in a process of their own so that their memory counts against nothing else."""
 
+import shutil
 import sys
 from pathlib import Path
 
 import duckdb
 
-ROWS = 5_000_000
+from benchmarks.timing import Cost, cpc, python
+from benchmarks.writing import SEED
+
+ROWS, SHEET_ROWS = 5_000_000, 500_000
 # Each awkward shape: its card, merchant, days, and the chance that a row is fraud. u, v and w are uniform on 0 to 1.
 SHAPES = {
     "ordinary": ("u * 5e4", "pow(v, 3) * 5e3", 90, 1e-4),
@@ -15,6 +19,20 @@ SHAPES = {
     "three years": ("u * 2e4", "pow(v, 3) * 5e3", 1095, 1e-4),
     "30% of cards victims": ("u * 5e4", "pow(v, 3) * 5e3", 90, 3.6e-3),
 }
+
+
+def simulated(name: str, consumers: int, out: Path, *more: str, repeats: int = 1) -> Cost:
+    costs, settings = [], ("--set", f"consumers.count={consumers}", "--seed", SEED, "--threads", 2)
+    for _ in range(repeats):
+        shutil.rmtree(out, ignore_errors=True)
+        costs.append(cpc("simulate", name, "--out", out, *settings, *more))
+    return min(costs, key=lambda cost: cost.seconds)
+
+
+def made(maker: str, *arguments: object) -> Path:
+    """Run one of the makers below. Its last argument is what it writes."""
+    python("-m", "benchmarks.inputs", maker, *arguments)
+    return Path(str(arguments[-1]))
 
 
 def shape(name: str, path: str) -> None:
@@ -32,12 +50,21 @@ def in_time_order(world: str, path: str) -> None:
     if path.endswith(".xlsx"):
         import polars as pl
 
-        pl.DataFrame(duckdb.sql(rows)).write_excel(path)
+        pl.DataFrame(duckdb.sql(f"{rows} LIMIT {SHEET_ROWS}")).write_excel(path)
     else:
         duckdb.sql(f"COPY ({rows}) TO '{path}' {'(FORMAT json)' * path.endswith('.jsonl')}")
 
 
-def past_limits(folder: str, _: str) -> None:
+def in_weekly_files(world: str, folder: str) -> None:
+    """In time order too, without one great sort."""
+    Path(folder).mkdir()
+    rows, week = f"FROM '{world}/transactions/*.parquet'", "date_trunc('week', timestamp)"
+    for (start,) in duckdb.sql(f"SELECT DISTINCT {week} {rows}").fetchall():
+        within = f"timestamp >= '{start}' AND timestamp < TIMESTAMP '{start}' + INTERVAL 7 DAYS"
+        duckdb.sql(f"COPY ({rows} WHERE {within} ORDER BY timestamp) TO '{folder}/{start:%Y-%m-%d}.parquet'")
+
+
+def past_limits(folder: str) -> None:
     import gzip
 
     header = "card,merchant,timestamp,fraud\n"

@@ -1,5 +1,6 @@
 """Floors and hand-written peers, each run as a process of its own: python -m benchmarks.peers NAME PATH."""
 
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,12 @@ def _sql(query: str, path: str) -> None:
 
 def read(path: str) -> None:
     _sql("SELECT max(COLUMNS('card|merchant|timestamp|fraud')) FROM query_table($path)", path)
+
+
+def read_sheet(path: str) -> None:
+    import polars as pl
+
+    pl.read_excel(path)
 
 
 def read_csv(path: str) -> None:
@@ -55,6 +62,18 @@ def dunnings_table(path: str) -> None:
            FROM pairs JOIN cards USING (card) GROUP BY merchant""",
         path,
     )
+
+
+def loop(worlds: str) -> None:
+    """What `screen` does for one method, written by hand, on one thread."""
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    import cpc
+
+    for seed in range(int(worlds)):
+        world = cpc.simulate("issuer", seed=seed)
+        rows, breach = world.transactions.collect(), world.truth.breaches.row(0, named=True)
+        cpc.detect(rows, threads=1)
+        cpc.detect(rows, threads=1, method="llr", **{name: breach[name] for name in ("exploit_start", "exploit_end")})
 
 
 def write(world: str) -> None:

@@ -12,7 +12,7 @@ from benchmarks.writing import SEED, table, verdict, write_report
 from cpc.detection.protocol import Settings
 from cpc.detection.scan.method import scan
 from cpc.detection.scan.shortlist import Reach
-from cpc.ingest.transactions import engine_on
+from cpc.ingest.standard import engine_on
 from cpc.report import tables
 from cpc.scenario.catalogue import trap_names
 from cpc.scenario.loading import load_scenario

@@ -2,63 +2,70 @@
 
 import json
 import resource
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-from pyspark.sql import SparkSession
+from benchmarks.inputs import made, simulated
+from benchmarks.timing import python
+from benchmarks.writing import table, write_report
 
-import cpc
-from benchmarks.timing import cpc as command
-from benchmarks.writing import SEED, table, write_report
-
-
-def task_totals(log: Path) -> tuple[int, int]:
-    """Bytes shuffled, and bytes sent to the driver, by all tasks in Spark's event log."""
-    events = (
-        json.loads(line)
-        for path in log.rglob("*")
-        if path.is_file() and path.name[0] != "."
-        for line in path.read_text().splitlines()
-    )
-    tasks = [event["Task Metrics"] for event in events if event["Event"] == "SparkListenerTaskEnd"]
-    return sum(task["Shuffle Write Metrics"]["Shuffle Bytes Written"] for task in tasks), sum(
-        task["Result Size"] for task in tasks
-    )
+CONSUMERS = (20_000, 200_000, 600_000)
+MASTER = "local-cluster[2,1,4096]"
+METHOD = f"""`issuer` worlds in time order, on `{MASTER}`: two executor processes of one core and 4 GB each. Bytes and \
+task time come from Spark's event log, and memory is each process's peak. The last row is not measured: it extends the \
+line through the two before it."""
+COLUMNS = ["rows, M", "s", "task s", "shuffled, MB", "to the driver, MB", "driver's Python, MB", "its Java heap, MB"]
 
 
-def measured(consumers: int, folder: Path) -> list[str]:
-    command("simulate", "issuer", "--out", folder / "world", "--set", f"consumers.count={consumers}", "--seed", SEED)
-    (log := folder / str(consumers)).mkdir()
+def measure(rows: str, log: str) -> None:
+    """Run in a process of its own, so that its peak memory is this run's."""
+    from pyspark.sql import SparkSession
+
+    import cpc
+
     settings = {
         "eventLog.enabled": "true",
-        "eventLog.dir": str(log),
+        "eventLog.dir": log,
         "eventLog.compress": "false",
         "ui.enabled": "false",
-    }
-    settings |= {
         "driver.host": "127.0.0.1",
         "driver.memory": "4g",
+        "executor.memory": "4g",
         "sql.shuffle.partitions": "4",
-        "ui.showConsoleProgress": "false",
     }
-    session = (
-        SparkSession.builder.master("local[2]")
-        .config(map={f"spark.{key}": value for key, value in settings.items()})
-        .getOrCreate()
+    builder = SparkSession.builder.master(MASTER).config(map={f"spark.{key}": value for key, value in settings.items()})
+    with builder.getOrCreate() as session:
+        started = time.perf_counter()
+        count = cpc.detect(rows, engine="spark").intake.rows
+        seconds = time.perf_counter() - started
+        pools = session._jvm.java.lang.management.ManagementFactory.getMemoryPoolMXBeans()
+        heap = sum(pool.getPeakUsage().getUsed() for pool in pools if "Old" in pool.getName())
+    lines = (line for path in Path(log).rglob("events*") for line in path.read_text().splitlines())
+    tasks = [event["Task Metrics"] for event in map(json.loads, lines) if "Task Metrics" in event]
+    totals = (
+        sum(task["Executor Run Time"] for task in tasks) / 1e3,
+        sum(task["Shuffle Write Metrics"]["Shuffle Bytes Written"] for task in tasks) / 1e6,
+        sum(task["Result Size"] for task in tasks) / 1e6,
     )
-    started = time.perf_counter()
-    rows = cpc.detect(folder / "world", engine="spark").intake.rows
-    seconds = time.perf_counter() - started
-    session.stop()
-    driver = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return [f"{rows:,}", f"{seconds:.0f}", *(f"{size / 1e6:,.0f}" for size in task_totals(log)), f"{driver:,.0f}"]
+    print([count / 1e6, seconds, *totals, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, heap / 1e6])
+
+
+def main() -> None:
+    runs = []
+    for consumers in CONSUMERS:
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as log:
+            simulated("issuer", consumers, world := Path(folder, "world"))
+            rows = made("in_weekly_files", world, Path(folder, "rows"))
+            runs.append(json.loads(python("-m", "benchmarks.spark", rows, log).output))
+    before, last = runs[-2:]
+    reach = (1_000 - last[0]) / (last[0] - before[0])
+    billion = [float(f"{new + max(new - old, 0) * reach:.2g}") for old, new in zip(before, last, strict=True)]
+    lines = [[f"{run[0]:.1f}", *(f"{value:,.0f}" for value in run[1:])] for run in runs]
+    estimate = ["1,000, estimated", *(f"{value:,.0f}" for value in billion[1:])]
+    write_report("spark", "`detect` on Spark", METHOD, table([f">{name}" for name in COLUMNS], [*lines, estimate]))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        runs = [measured(consumers, Path(name)) for consumers in (20_000, 100_000)]
-    headers = [">rows", ">s", ">shuffled, MB", ">sent to the driver, MB", ">Python driver's peak, MB"]
-    write_report(
-        "spark", "`detect` on Spark", "`issuer` worlds on `local[2]`, from Spark's own event log.", table(headers, runs)
-    )
+    measure(*sys.argv[1:]) if sys.argv[1:] else main()

@@ -17,8 +17,8 @@ from cpc.detection.warming import warm_up_scan
 from cpc.detection.wording import conclusion
 from cpc.errors import require
 from cpc.ingest.as_of import define_transactions
+from cpc.ingest.intake import Intake
 from cpc.ingest.lists import read_known
-from cpc.ingest.transactions import Intake
 from cpc.output import write_csv
 from cpc.text import counted
 

@@ -10,8 +10,9 @@ from typing import Any, TypedDict
 from cpc.engine.base import Compute, Engine, is_spark_frame
 from cpc.engine.opening import open_engine
 from cpc.errors import CpcError, require, suggestion
+from cpc.ingest.intake import Intake
 from cpc.ingest.options import Columns, Reading
-from cpc.ingest.transactions import Intake, load_transactions
+from cpc.ingest.transactions import load_transactions
 from cpc.text import mask_card_numbers
 
 Source = Any  # a path or glob, or a polars, pandas, Arrow or Spark frame

@@ -12,8 +12,8 @@ from cpc.api.results import Result, run_record
 from cpc.bandits.policies import PolicySource, find_policy
 from cpc.detection.warming import warm_up_scan
 from cpc.ingest.as_of import define_transactions
+from cpc.ingest.intake import Intake
 from cpc.ingest.lists import VERDICTS, read_verdicts
-from cpc.ingest.transactions import Intake
 from cpc.progress import notice
 from cpc.review.daily import CHECKS, todays_checks
 from cpc.review.selection import Desk
@@ -65,12 +65,9 @@ def queue(
         last_day = engine.query("SELECT max(day) AS day FROM transactions").item()
         today = None if last_day is None else as_of or to_date(last_day)
         past = past.filter(pl.col("date") <= as_of) if as_of else past
-        for place, dated in (
-            past.filter(pl.col("date") > (today or date.max - _AHEAD) + _AHEAD).select("place", "date").rows()[:1]
-        ):
-            notice(
-                f"{place}: this verdict is dated {dated}, long after the data ends. It still counts; check the date."
-            )
+        if today and len(late := past.filter(pl.col("date") > today + _AHEAD)):
+            place, dated = late.select("place", "date").row(0)
+            notice(f"{place}: this verdict, dated {dated}, is long after the data. It still counts; check the date.")
         checks = todays_checks(engine, past, chosen, desk, today) if today else CHECKS.to_frame()
     asked = {
         "verdicts": described(verdicts),

@@ -17,8 +17,8 @@ from cpc.bandits.softmax import Softmax
 from cpc.bandits.thompson import Thompson
 from cpc.bandits.ucb import Ucb1
 from cpc.bandits.uniform import Uniform
+from cpc.decoding import read_text
 from cpc.errors import CpcError, require, suggestion
-from cpc.output import read_text
 from cpc.plugins import blamed_on, from_source, installed
 from cpc.tables import Array
 

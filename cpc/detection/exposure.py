@@ -56,14 +56,10 @@ def check_exploit_window(engine: Engine, settings: Settings) -> None:
     """A window with no fraud in it is a typing error more often than a finding."""
     if settings.exploit_start and settings.exploit_end:
         first, last = day_number(settings.exploit_start), day_number(settings.exploit_end)
-        if engine.query(
-            f"SELECT day FROM transactions WHERE fraud AND day BETWEEN {first} AND {last} LIMIT 1"
-        ).is_empty():
-            first, last = engine.query("SELECT min(day) AS first, max(day) AS last FROM transactions WHERE fraud").row(
-                0
-            )
-            raise CpcError(
-                f"There is no fraud from --exploit-start {settings.exploit_start} to --exploit-end "
-                f"{settings.exploit_end}. "
-                f"The data's fraud runs from {to_date(first)} to {to_date(last)}; give dates within that."
-            )
+        if engine.query(f"SELECT day FROM transactions WHERE fraud AND day BETWEEN {first} AND {last} LIMIT 1").height:
+            return
+        days = engine.query("SELECT min(day) AS first, max(day) AS last FROM transactions WHERE fraud").row(0)
+        raise CpcError(
+            f"There is no fraud from --exploit-start {settings.exploit_start} to --exploit-end {settings.exploit_end}. "
+            f"The data's fraud runs from {to_date(days[0])} to {to_date(days[1])}; give dates within that."
+        )

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
+from cpc.decoding import read_text
 from cpc.detection.exposure import exposure_views
 from cpc.detection.protocol import Method, Ranking, Settings, ranked
 from cpc.detection.scores import SCORES
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, suggestion
-from cpc.output import read_text
 from cpc.plugins import blamed_on, fingerprint, from_source, installed
 from cpc.text import mask_card_numbers
 

@@ -19,7 +19,11 @@ from cpc.engine.base import Compute, Engine, QueryError, is_spark_frame, literal
 from cpc.engine.duck import DuckEngine, check_one_select
 from cpc.errors import CpcError, require
 
-_SESSION = {"spark.sql.session.timeZone": "UTC", "spark.sql.ansi.enabled": "false"}
+_SESSION = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.ansi.enabled": "false",
+    "spark.sql.autoBroadcastJoinThreshold": "64m",  # sending a list of cards is cheaper than shuffling the rows
+}
 
 
 class SparkEngine(Engine):
@@ -135,6 +139,8 @@ def _session(compute: Compute) -> Any:
     from pyspark.sql import SparkSession
 
     if running := SparkSession.getActiveSession():
+        if compute.master and (master := running.conf.get("spark.master")) != compute.master:
+            raise CpcError(f"A Spark session is already running at {master}. Stop it, or leave out master.")
         return running
     master = compute.master or f"local[{compute.cores}]"
     settings = {

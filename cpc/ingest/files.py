@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from cpc.decoding import encoding_of
 from cpc.errors import CpcError, require
-from cpc.output import encoding_of, read_manifest
+from cpc.output import read_manifest
 from cpc.progress import notice
 
 MAX_EXPANSION = 300  # exports shrink about tenfold

@@ -4,8 +4,9 @@ import tomllib
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
+from cpc.decoding import read_text
 from cpc.errors import CpcError, require, suggestion
-from cpc.output import read_text, write_file
+from cpc.output import write_file
 
 _SIGNATURE = "# cpc column mapping"
 

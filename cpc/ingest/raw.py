@@ -1,30 +1,19 @@
 """Files and frames as relations with the user's own column names, before any value is interpreted."""
 
-import csv
-import io
-import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from cpc.engine.base import Engine, QueryError, identifier, is_spark_frame, literal, literals
+from cpc.engine.base import Engine, QueryError, identifier, is_spark_frame, literal
 from cpc.engine.duck import file_list
 from cpc.errors import CpcError, require
+from cpc.ingest.delimited import MAX_COLUMNS, SAMPLE_ROWS, SEPARATORS, HeaderScore, Layout, read_as, sniff
 from cpc.ingest.files import File, find_files, prepare
 from cpc.progress import notice
-
-MAX_COLUMNS = 2_000
-MAX_LINE_BYTES = 1_000_000
-MAX_TITLE_ROWS = 100
-MISSING = ("", "NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "None")
-_SAMPLE_ROWS = 2_000
-_SEPARATORS = ",;\t|"
-
-HeaderScore = Callable[[Sequence[str]], int]
 
 
 @dataclass(frozen=True)
@@ -41,13 +30,6 @@ class Raw:
     @property
     def is_text(self) -> bool:
         return any(file.kind != "parquet" for file in self.files)
-
-
-@dataclass(frozen=True)
-class _Layout:
-    separator: str
-    title_rows: int
-    header: tuple[str, ...]
 
 
 def open_raw(engine: Engine, name: str, source: Any, score: HeaderScore) -> list[Raw]:
@@ -67,27 +49,22 @@ def open_raw(engine: Engine, name: str, source: Any, score: HeaderScore) -> list
     for file in (file for file in files if file.kind == "parquet"):
         by_schema.setdefault(tuple(_parquet_schema(file)), []).append(file)
     for number, group in enumerate(by_schema.values()):
-        engine.register_parquet(f"{name}_parquet_{number}", [file.path for file in group])
-        raws.append(
-            _typed(
-                engine,
-                group[0].label,
-                f"{name}_parquet_{number}",
-                tuple(group),
-                _zones(_parquet_schema(group[0]).to_frame()),
-            )
-        )
+        engine.register_parquet(relation := f"{name}_parquet_{number}", [file.path for file in group])
+        zones = _zones(_parquet_schema(group[0]).to_frame())
+        raws.append(_typed(engine, group[0].label, relation, tuple(group), zones))
     if group := [file for file in files if file.kind == "json"]:
         raws.append(_json(engine, f"{name}_json", group))
-    by_layout: dict[_Layout, list[tuple[File, list[list[str]]]]] = {}
+    by_layout: dict[Layout, list[tuple[File, list[list[str]]]]] = {}
     sheets = [file for file in files if file.kind == "sheet"]
     for file in (file for file in files if file.kind in ("csv", "sheet")):
-        layout, rows = _sniff(file, score)
+        layout, rows = sniff(file, score)
         if len(sheets) > 1 and file in sheets and score(layout.header) < 3:
             notice(f"{file.label} has no table of this kind, so it was not read.")
         else:
             by_layout.setdefault(layout, []).append((file, rows))
-    raws += [_delimited(f"{name}_rejects_{number}", *entry) for number, entry in enumerate(by_layout.items())]
+    for number, (layout, members) in enumerate(by_layout.items()):
+        alike, rejects = tuple(file for file, _ in members), f"{name}_rejects_{number}"
+        raws.append(Raw(alike[0].label, *read_as(layout, members, rejects), alike, rejects))
     require(bool(raws), f"{source}: no sheet has the columns needed. Name them with --card, --merchant and --time.")
     return raws
 
@@ -133,7 +110,7 @@ def locate(raws: Sequence[Raw], value: str) -> str:
 
 
 def _cells(line: str) -> set[str]:
-    return {cell.strip(' \r\n"{}') for mark in (*_SEPARATORS, '"', ":") for cell in line.replace(", ", ",").split(mark)}
+    return {cell.strip(' \r\n"{}') for mark in (*SEPARATORS, '"', ":") for cell in line.replace(", ", ",").split(mark)}
 
 
 def _parquet_schema(file: File) -> pl.Schema:
@@ -156,7 +133,7 @@ def _zones(frame: Any) -> dict[str, str]:
 
 
 def _typed(engine: Engine, label: str, relation: str, files: tuple[File, ...], zones: dict[str, str]) -> Raw:
-    sample = engine.query(f"SELECT * FROM {relation} LIMIT {_SAMPLE_ROWS}", f"Reading {label}")
+    sample = engine.query(f"SELECT * FROM {relation} LIMIT {SAMPLE_ROWS}", f"Reading {label}")
     require(sample.width <= MAX_COLUMNS, f"{label} has {sample.width:,} columns; the limit is {MAX_COLUMNS:,}.")
     return Raw(label, relation, sample, files, zones=zones)
 
@@ -195,72 +172,3 @@ def unreadable(files: Sequence[File], error: QueryError) -> CpcError:
     file = next((file for file in files if str(file.path) in error.cause), files[0])
     cause = error.cause.replace(str(file.path.absolute()), file.label).split(" Original Line")[0].split(" Try ")[0]
     return CpcError(f"{file.label} can't be read: {cause.rstrip('.')}. Mend it, or export it again.")
-
-
-def _sniff(file: File, score: HeaderScore) -> tuple[_Layout, list[list[str]]]:
-    """The header is the row, under the separator, that names the most roles."""
-    with file.path.open(encoding="utf-8", errors="replace") as text:
-        lines = text.read(MAX_LINE_BYTES).split("\n")
-        cut_short = bool(text.read(1))
-    require(
-        len(lines) > 1 or not cut_short,
-        f"{file.label}, row 1: it is longer than the limit of {MAX_LINE_BYTES:,} bytes.",
-    )
-    lines = lines[: min(_SAMPLE_ROWS, len(lines) - cut_short)]
-    try:
-        candidates = [
-            _Layout(separator, number, tuple(next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
-            for number, line in enumerate(lines[:MAX_TITLE_ROWS])
-            for separator in _SEPARATORS
-            if line.strip() and (separator in line or separator == ",")
-        ]
-        require(bool(candidates), f"{file.label} has no header in its first {MAX_TITLE_ROWS} rows.")
-        widest = max(len(layout.header) for layout in candidates)
-        require(widest <= MAX_COLUMNS, f"{file.label} has {widest:,} columns; the limit is {MAX_COLUMNS:,}.")
-        layout = max(candidates, key=lambda layout: (score(layout.header), len(layout.header)))
-        pieces = [*_probes(file.path), "\n".join(lines[layout.title_rows + 1 :])]
-        rows = [
-            row
-            for piece in pieces
-            for row in csv.reader(io.StringIO(piece), delimiter=layout.separator, skipinitialspace=True)
-        ]
-    except csv.Error as error:
-        raise CpcError(f"{file.label} can't be read as a table ({error}). Export it again as CSV.") from None
-    return layout, rows
-
-
-def _probes(path: Path) -> list[str]:
-    """Lines from all over a large file, since the start of a sorted one shows a single date."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        lines = []
-        for offset in range(MAX_LINE_BYTES, size, max(size // 16, MAX_LINE_BYTES)):
-            file.seek(offset)
-            file.readline(MAX_LINE_BYTES)
-            lines.append(file.readline(MAX_LINE_BYTES).decode(errors="replace"))
-    return lines
-
-
-def _delimited(rejects: str, layout: _Layout, members: list[tuple[File, list[list[str]]]]) -> Raw:
-    names: list[str] = []
-    for number, cell in enumerate(layout.header):
-        name = cell.strip() or f"column {number + 1}"
-        while name.lower() in map(str.lower, names):  # a repeated name stays a rival for its role
-            name += "_"
-        names.append(name)
-    files = tuple(file for file, _ in members)
-    rows = itertools.chain.from_iterable(rows[: max(50, _SAMPLE_ROWS // len(members))] for _, rows in members)
-    whole = [
-        [None if cell.strip() in MISSING else cell for cell in row[: len(names)]]
-        for row in rows
-        if len(row) >= len(names) and tuple(row) != layout.header
-    ]
-    relation = f"""read_csv({file_list([file.path for file in files])}, auto_detect = false, header = true,
-        skip = {layout.title_rows}, delim = {literal(layout.separator)}, quote = '"', escape = '"', compression =
-        'none',
-        columns = {{{", ".join(f"{literals([name])}: 'VARCHAR'" for name in names)}}}, max_line_size = {MAX_LINE_BYTES},
-        nullstr = [{literals(MISSING)}],
-        store_rejects = true, rejects_table = '{rejects}', rejects_scan = '{rejects}_scans', rejects_limit = 10000)"""
-    return Raw(
-        files[0].label, relation, pl.DataFrame(whole, dict.fromkeys(names, pl.String), orient="row"), files, rejects
-    )

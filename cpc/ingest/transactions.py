@@ -1,71 +1,21 @@
-"""The `transactions` table that every method reads, and the account of how it was made."""
+"""From a user's staged rows to the table that every method reads."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
-import polars as pl
-
-from cpc.engine.base import Compute, Engine, QueryError, identifier, literals
-from cpc.engine.duck import DuckEngine, check_one_select
+from cpc.engine.base import Engine, QueryError, identifier, literals
+from cpc.engine.duck import check_one_select
 from cpc.errors import CpcError, require
 from cpc.ingest.claims import match_claims
+from cpc.ingest.intake import Intake
 from cpc.ingest.options import Columns, Reading
 from cpc.ingest.roles import TRANSACTIONS, plain
 from cpc.ingest.staging import Form, Staged, sql_name, stage
+from cpc.ingest.standard import with_day_numbers
 from cpc.progress import notice
-from cpc.tables import DAY_MICROSECONDS
 from cpc.text import counted, mask_card_numbers
 
 _DECLINED = "declin|denied|reject|refus|not hono|insufficient|^d$"
 _PASSED_ON = ("name", "reported_at", "terminal", "group", "status", "category", "region", "online")
-
-
-@dataclass
-class Intake:
-    """What was read, and what became of the rows that are not in the table."""
-
-    columns: dict[str, str]
-    files: int
-    rows_read: int = 0
-    rows: int = 0
-    frauds: int = 0
-    without_merchant: int = 0
-    set_aside: dict[str, int] = field(default_factory=dict)
-    other_labels: dict[str, int] = field(default_factory=dict)
-    claims: dict[str, Any] | None = None
-
-    def notes(self) -> list[str]:
-        notes = [
-            f"{counted(count, 'row')} set aside: {reason.replace('_', ' ')}."
-            for reason, count in self.set_aside.items()
-        ]
-        if self.without_merchant:
-            notes.append(
-                f"{counted(self.without_merchant, 'row')} with no merchant, counted as the card's activity only."
-            )
-        if self.other_labels:
-            labels = ", ".join(f"'{label}' ({count:,})" for label, count in self.other_labels.items())
-            notes.append(f"Labels read as not fraud: {labels}.")
-        if self.claims and self.claims["unmatched"]:
-            examples = "; ".join(self.claims["unmatched_examples"])
-            notes.append(
-                f"{self.claims['unmatched']:,} of {counted(self.claims['claims'], 'claim')} matched no "
-                f"transaction: {examples}."
-            )
-        if self.claims and self.claims["matching_several"]:
-            notes.append(
-                f"{counted(self.claims['matching_several'], 'claim')} fitted several purchases equally, and "
-                "marked them all as fraud. "
-                "A transaction id, amount or merchant in the claims would tell them apart."
-            )
-        if self.claims and self.claims["without_key"]:
-            notes.append(f"{counted(self.claims['without_key'], 'row')} of the claims named no transaction or card.")
-        return notes
-
-    def mapping(self, reading: Reading) -> Columns:
-        return reading.columns.over(
-            Columns(**{k: v for k, v in self.columns.items() if k in Columns.__dataclass_fields__})
-        )
 
 
 def load_transactions(engine: Engine, source: Any, reading: Reading, name: str = "loaded") -> Intake:
@@ -110,21 +60,6 @@ def load_transactions(engine: Engine, source: Any, reading: Reading, name: str =
     return intake
 
 
-def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
-    """A local engine in which rows that already have the standard columns are `loaded`, and are the `transactions`."""
-    engine = DuckEngine(Compute(threads=threads))
-    engine.register("world", rows)
-    for name in ("loaded", "transactions"):
-        engine.define(name, with_day_numbers("*", "world"))
-    return engine
-
-
-def with_day_numbers(columns: str, rows: str) -> str:
-    """Methods count in whole numbers, on which every engine agrees: microseconds and days since 1970."""
-    timed = f'SELECT *, epoch_us("timestamp") AS moment FROM (SELECT {columns} FROM {rows}) c'
-    return f"SELECT *, CAST(moment // {DAY_MICROSECONDS} AS INTEGER) AS day FROM ({timed}) m"
-
-
 def _narrow(engine: Engine, intake: Intake, reason: str, sql: str, left: int | None = None, keep: bool = False) -> str:
     engine.define(name := f"without_{reason}", sql, keep)
     left = engine.count(name) if left is None else left
@@ -158,11 +93,8 @@ def _columns(engine: Engine, rows: str, staged: Staged) -> dict[str, str]:
 def _check_two_digit_years(engine: Engine, rows: str, staged: Staged, columns: Columns) -> None:
     """26-03-13 also reads as 26 March 2013. That misreading scatters a few days over many years."""
     if staged.date_order and not columns.date_format:
-        spread = (
-            "SELECT count(DISTINCT year(happened)), count(DISTINCT day(happened)), count(DISTINCT "
-            f"month(happened)) FROM {rows}"
-        )
-        years, days, months = engine.query(spread).row(0)
+        counts = ", ".join(f"count(DISTINCT {part}(happened))" for part in ("year", "day", "month"))
+        years, days, months = engine.query(f"SELECT {counts} FROM {rows}").row(0)
         require(
             years < 6 or min(days, months if staged.date_order == "month-first" else days) > 3,
             f"{staged.raws[0].label}: the dates seem to have the year first, in two digits. "

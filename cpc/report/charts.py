@@ -77,8 +77,7 @@ def over_time(
     layout: str = "~s",
     dates: str = "date",
 ) -> Markup:
-    """Columns of `table` as bars and lines in the given colours, on shaded periods. A long table is thinned to
-    means."""
+    """Columns as bars and lines in the given colours, on shaded periods. A long table is thinned to means."""
     step = -(-len(table) // _MOST_POINTS) or 1
     table = (
         table.group_by_dynamic("date", every=f"{step}d")

@@ -5,7 +5,7 @@ from markupsafe import Markup
 
 from cpc.detection import wording
 from cpc.detection.protocol import Case, Ranking
-from cpc.ingest.transactions import Intake
+from cpc.ingest.intake import Intake
 from cpc.report import charts
 from cpc.report.page import Row, render
 from cpc.text import mask_card, shown_id

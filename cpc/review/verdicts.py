@@ -12,6 +12,7 @@ from cpc.review.leads import Lead
 from cpc.tables import DAY_MICROSECONDS, day_number
 
 _CONFLICT_DAYS = 14
+_BUSIER = 1.5  # a shop's visitors, than all cards
 _LEAST_NEW_VICTIMS, _NEW_EVIDENCE = 3, 4  # the latter a log likelihood ratio
 
 
@@ -64,17 +65,15 @@ def still_open(engine: Engine, leads: list[Lead], checked: dict[str, date]) -> l
                count(CASE WHEN known_day > checked_day THEN 1 END) AS later
         FROM (
             SELECT c.shop, c.checked_day, min(f.known_day) AS known_day
-            FROM transactions t JOIN checked c ON CAST(t.merchant AS VARCHAR) = c.shop AND t.day BETWEEN c.first_day
-            AND c.last_day
+            FROM transactions t JOIN checked c ON CAST(t.merchant AS VARCHAR) = c.shop
+                AND t.day BETWEEN c.first_day AND c.last_day
             LEFT JOIN known_frauds f ON t.card = f.card AND f.day > t.day
             WHERE NOT t.fraud GROUP BY c.shop, c.checked_day, t.card
         ) v GROUP BY shop""")
     known_days = engine.query("SELECT max(known_day) AS known_day FROM known_frauds GROUP BY card")["known_day"]
     cards, news = engine.count("(SELECT DISTINCT card FROM transactions) c"), {}
     for shop, exposed, earlier, later in counts.rows():
-        usual = (
-            1.5 * exposed * (known_days > day_number(checked[shop])).sum() / cards
-        )  # a shop's visitors are busier than most
+        usual = _BUSIER * exposed * (known_days > day_number(checked[shop])).sum() / cards
         if (
             later >= max(_LEAST_NEW_VICTIMS, earlier)
             and later > usual

@@ -8,7 +8,7 @@ import polars as pl
 from cpc.bandits.policies import NamedPolicy
 from cpc.errors import require
 from cpc.ingest.as_of import define_transactions
-from cpc.ingest.transactions import engine_on
+from cpc.ingest.standard import engine_on
 from cpc.review.leads import Lead, find_leads
 from cpc.review.segments import Segments
 from cpc.review.selection import Desk

@@ -8,8 +8,8 @@ from typing import Any, get_args
 import tomli_w
 from pydantic import ValidationError
 
+from cpc.decoding import read_text
 from cpc.errors import CpcError, require, suggestion
-from cpc.output import read_text
 from cpc.scenario.catalogue import builtin_names, builtin_text
 from cpc.scenario.settings import FORMAT_VERSION, Scenario, Section
 

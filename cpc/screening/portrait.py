@@ -9,7 +9,7 @@ import polars as pl
 
 from cpc.detection.methods import find_method
 from cpc.detection.protocol import Settings
-from cpc.ingest.transactions import engine_on
+from cpc.ingest.standard import engine_on
 from cpc.scenario.settings import Scenario
 from cpc.simulation.truth import Truth
 

@@ -15,7 +15,7 @@ from cpc.detection.protocol import Method, Settings
 from cpc.engine.base import Engine
 from cpc.errors import CpcError
 from cpc.ingest.as_of import define_transactions
-from cpc.ingest.transactions import engine_on
+from cpc.ingest.standard import engine_on
 from cpc.scenario.settings import Scenario
 from cpc.screening.background import Background
 from cpc.screening.metrics import judge

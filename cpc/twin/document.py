@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from cpc.decoding import read_text
 from cpc.errors import CpcError, require
-from cpc.output import read_text
 
 KIND, FORMAT_VERSION = "cpc-profile", 1
 LEAST_CARDS = 20

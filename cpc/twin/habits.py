@@ -8,7 +8,7 @@ import numpy as np
 
 from cpc.engine.base import Engine
 from cpc.engine.tasks import available_cores, on_threads
-from cpc.ingest.transactions import engine_on
+from cpc.ingest.standard import engine_on
 from cpc.scenario.settings import Scenario
 from cpc.simulation.world import generate_world
 from cpc.tables import Array

@@ -17,10 +17,8 @@ from cpc.tables import Array, conform, scalar
 HORIZON = 90  # ticks ahead that a card's chance of fraud covers
 _HALF_LIFE = 20  # of the raised risk, at delays longer than any yet seen
 _HELD_BACK = 0.1  # thieves are assumed to keep this share of a leak's harm for later
-_CLOSED = (
-    r"(?i)^\s*(c$|(card |account |hard )?(clos|block|cancel|(in|de|not "
-    r")activ|terminat|lost|stolen|expir|reissu|replac))"
-)
+_CLOSED_WORDS = "clos|block|cancel|(in|de|not )activ|terminat|lost|stolen|expir|reissu|replac"
+_CLOSED = rf"(?i)^\s*(c$|(card |account |hard )?({_CLOSED_WORDS}))"
 _LOSS_TICKS = 30  # fraud this soon after a victim's first counts as lost to the leak
 _SHOWN = 8
 
@@ -87,8 +85,7 @@ def build_case(
 
 
 def _by_visit_day(scene: Scene, fit: Fit) -> pl.DataFrame:
-    """The share of each day's visitors who met fraud in the raised period. Outside the window, the exposed are left
-    out."""
+    """The share of each day's visitors with fraud in the raised period. Outside the window, only the unexposed."""
     visits, tick = fit.visits, fit.visits.tick.astype(np.int32)
     inside = (tick >= fit.start) & (tick <= fit.end)
     shown = (
@@ -156,9 +153,8 @@ def _hazard_ahead(scene: Scene, fit: Fit) -> Array:
         struck, expected = scene.exposure(
             members, np.maximum(clock + first, visited + 1), np.minimum(clock + stop, today + 1), 1
         )
-        excess[first:stop] = rate = usual * max(
-            (struck.sum() - 1) / (expected.sum() + 1e-9) - 1, 0
-        )  # one may be chance
+        rise = (struck.sum() - 1) / (expected.sum() + 1e-9)  # one may be chance
+        excess[first:stop] = rate = usual * max(rise - 1, 0)
     unseen = np.arange(len(excess) - edges[-1])
     excess[edges[-1] :] = rate * 0.5 ** (unseen / _HALF_LIFE)
     total = np.cumsum(excess)

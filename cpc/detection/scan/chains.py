@@ -58,9 +58,8 @@ class ChainLeak(Leak):
         struck, expected = scene.exposure(members, start, stop, fit.scale)
         shop, share = np.searchsorted(visits.offsets, rows, "right") - 1, np.bincount(members)[members] ** -0.5
         observed = struck * scene.spells.weight[members]
-        return np.bincount(shop, observed * share, len(self.shops)), np.bincount(
-            shop, expected * share, len(self.shops)
-        )
+        observed, expected = (np.bincount(shop, values * share, len(self.shops)) for values in (observed, expected))
+        return observed, expected
 
     def _worst_hit(self, scene: Scene, fit: Fit) -> tuple[Array, int]:
         """The shops in order of their evidence under this fit's dates, and how many are worth including."""

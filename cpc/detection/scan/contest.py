@@ -198,11 +198,8 @@ class Contest:
             self.accepted.append(Conclusion(explanation, fit, log_odds, misread_as))
             return
         effect = explanation.effect(self.scene, fit)
-        before = {
-            other: (
-                odds,
-                self._refined(other) if odds > log_odds - _WITHIN_REACH else other.fit,
-            )  # while its victims count
+        before = {  # close rivals are refined now, while their victims still count
+            other: (odds, self._refined(other) if odds > log_odds - _WITHIN_REACH else other.fit)
             for other in self._touched(effect, entry)
             if (odds := self.log_odds(other)) <= log_odds
         }

@@ -49,11 +49,9 @@ class Scene:
             keep[own] = np.maximum(keep[own], share)
         draw = survey.cards["draw"].to_numpy()
         struck = spells.victim[: len(draw)]
-        rows = survey.rows(
-            survey.cards.select("card", "number", draw=np.where(struck, -1, draw)),
-            survey.unit_keys(np.flatnonzero(keep)).with_columns(kept=keep[keep > 0]),
-            "c.draw < u.kept",
-        )
+        cards = survey.cards.select("card", "number", draw=np.where(struck, -1, draw))
+        kept = survey.unit_keys.with_columns(kept=keep).filter(keep > 0)
+        rows = survey.rows(survey.select_rows(cards, kept, "c.draw < u.kept"))
         spell = spells.at(rows.card, rows.tick)
         by_unit = Visits.ordered(rows.unit, rows.tick, spell, len(keep), spells)
         found = []
@@ -62,9 +60,7 @@ class Scene:
             here = np.concatenate([np.arange(start, stop) for start, stop in zip(starts, stops, strict=True)])
             tick, spell = by_unit.tick[here], by_unit.spell[here]
             if share < 1:
-                spell = np.where(spells.card_has_fraud[spell] | (draw[spells.card[spell]] < share), spell, NONE).astype(
-                    np.int32
-                )
+                spell = np.where(spells.card_has_fraud[spell] | (draw[spells.card[spell]] < share), spell, NONE)
             shop = np.repeat(self.sites.of_unit["merchant"][own], stops - starts)
             purchases = (shop, tick, spell) if self.sites.kind(site) == "group" else None
             found.append(Visitors(site, Visits.at_one_site(tick, spell, spells), 1 / share, purchases))
@@ -76,9 +72,8 @@ class Scene:
         until, victim = spells.leaves[members] + 1, spells.victim[members]
         since = np.minimum(np.maximum(spells.enters[members], start), until)
         expected = spells.risk[members] * (cumulative[np.clip(stop, since, until)] - cumulative[since])
-        return victim & (since < until) & (until <= stop), np.where(
-            spells.card_has_fraud[members], expected, scale * expected
-        )
+        struck = victim & (since < until) & (until <= stop)
+        return struck, np.where(spells.card_has_fraud[members], expected, scale * expected)
 
     def usual_victims(self, observed: float, expected: float, start: Array | int, stop: Array | int) -> float:
         """The victims among some cards, had they fared like all other cards in the same period."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -29,7 +29,15 @@ class Screen:
         cards = survey.cards.with_columns(until=until).filter(pl.col("until") > pl.col("first"))
         before = (pl.col("until") - pl.col("first")) / (pl.col("last") + 1 - pl.col("first"))
         self.slices = max(1, math.ceil(cards.select((pl.col("n") * before).sum()).item() / SLICE_ROWS))
-        self.victims = cards.select("card", "number", "until")
+        # A chain's shops share a slice. Where there are several, the engine holds them, and reads the data only once.
+        chain = sites.of_unit.get("group", NONE)
+        units = survey.unit_keys.with_columns(
+            part=np.where(chain != NONE, chain, sites.of_unit["merchant"]) % self.slices
+        )
+        before_fraud = f"{survey.timeline.sql} < c.until"
+        visits = survey.select_rows(cards.select("card", "number", "until"), units, before_fraud, ", u.part")
+        survey.engine.define("scan_victims_visits", visits, keep=self.slices > 1)
+        self.held = list(self._visits()) if self.slices == 1 else None
 
     def scores(self, wanted: Array) -> Array:
         """For each wanted site, the best log likelihood ratio on a coarse grid plus the log prior."""
@@ -41,40 +49,23 @@ class Screen:
             np.minimum(sites.column("last"), self.survey.today) - sites.column("first") + 1, 7
         )
         scores, cores = np.zeros(len(sites)), self.survey.engine.compute.cores
-        for visits in self._held if self.slices == 1 else self._visits():
+        for visits in self.held or self._visits():
             arrays = (visits.offsets, visits.tick, visits.spell, visits.previous)
-            shares = [
-                (
-                    arrays,
-                    (spells.leaves, spells.weight, spells.following),
-                    chance,
-                    traffic * wanted,
-                    core,
-                    cores,
-                    scores,
-                )
-                for core in range(cores)
-            ]
-            list(on_threads(cores, lambda share: _score(*share), shares))
+            struck = (spells.leaves, spells.weight, spells.following)
+            score = partial(_score, arrays, struck, chance, traffic * wanted, scores, cores)
+            list(on_threads(cores, score, range(cores)))
         return np.round(scores + sites.column("prior"), 6)
 
-    @cached_property
-    def _held(self) -> list[Visits]:
-        return list(self._visits())
-
     def _visits(self) -> Iterator[Visits]:
-        of_unit, survey = self.sites.of_unit, self.survey
-        owner = np.where(of_unit.get("group", NONE) != NONE, of_unit.get("group", NONE), of_unit["merchant"])
         for part in range(self.slices):
-            units = survey.unit_keys(np.flatnonzero(owner % self.slices == part))
-            rows = survey.rows(self.victims, units, f"{survey.timeline.sql} < c.until")
+            rows = self.survey.rows(f"SELECT card, unit, tick FROM scan_victims_visits WHERE part = {part}")
             spell = self.spells.at(rows.card, rows.tick)
-            for site in of_unit.values():
+            for site in self.sites.of_unit.values():
                 yield Visits.ordered(site[rows.unit], rows.tick, spell, len(self.sites), self.spells)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _score(visits: tuple, spells: tuple, chance: Array, traffic: Array, core: int, cores: int, scores: Array) -> None:
+def _score(visits: tuple, spells: tuple, chance: Array, traffic: Array, scores: Array, cores: int, core: int) -> None:
     offsets, tick, spell, previous = visits
     leaves, weights, following = spells
     length = len(chance) - 1

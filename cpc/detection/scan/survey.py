@@ -79,23 +79,23 @@ class Survey:
         """The last tick with ordinary traffic; a few late rows may follow it."""
         return int(np.quantile(self.cards["last"].to_numpy(), 0.9, method="higher"))
 
-    def rows(self, cards: pl.DataFrame, units: pl.DataFrame, condition: str = "true") -> Rows:
-        """The honest purchases of these cards (c) at these units (u) that meet the condition."""
+    def select_rows(self, cards: pl.DataFrame, units: pl.DataFrame, condition: str, more: str = "") -> str:
+        """SQL for the honest purchases of these cards (c) at these units (u) that meet the condition."""
         self.engine.register("scan_cards", cards)
         self.engine.register("scan_units", units)
         same_terminal = "AND t.terminal IS NOT DISTINCT FROM u.terminal" * ("terminal" in self.columns)
-        rows = self.engine.query(
-            f"""SELECT c.number AS card, u.number AS unit, {self.timeline.sql} AS tick
-                FROM scanned t JOIN scan_units u ON t.merchant = u.merchant {same_terminal}
-                JOIN scan_cards c ON t.card = c.card
-                WHERE NOT t.fraud AND ({condition})""",
-            "Reading visits",
-        )
-        return Rows(*(column.to_numpy(writable=True) for column in rows))
+        return f"""
+            SELECT c.number AS card, u.number AS unit, {self.timeline.sql} AS tick{more}
+            FROM scanned t JOIN scan_units u ON t.merchant = u.merchant {same_terminal}
+            JOIN scan_cards c ON t.card = c.card
+            WHERE NOT t.fraud AND ({condition})"""
 
-    def unit_keys(self, selection: Array | None = None) -> pl.DataFrame:
-        keys = self.units.select("merchant", *["terminal"] * ("terminal" in self.columns), "number")
-        return keys if selection is None else keys[selection]
+    def rows(self, sql: str) -> Rows:
+        return Rows(*(column.to_numpy(writable=True) for column in self.engine.query(sql, "Reading visits")))
+
+    @property
+    def unit_keys(self) -> pl.DataFrame:
+        return self.units.select("merchant", *["terminal"] * ("terminal" in self.columns), "number")
 
 
 def _extent(cards: pl.DataFrame) -> tuple[int, int]:

@@ -52,7 +52,7 @@ def fraud_outlets(survey: Survey, sites: Sites, frauds: pl.DataFrame) -> pl.Data
         """SELECT site, count(CASE WHEN honest > 0 AND disputed > 0 THEN 1 END) AS own,
                   count(CASE WHEN honest > 0 THEN 1 END) AS customers
            FROM (SELECT o.site, count(CASE WHEN NOT t.fraud THEN 1 END) AS honest,
-           count(CASE WHEN t.fraud THEN 1 END) AS disputed
+                        count(CASE WHEN t.fraud THEN 1 END) AS disputed
                  FROM scanned t JOIN scan_outlets o ON t.merchant = o.merchant GROUP BY o.site, t.card) v
            GROUP BY site""",
         "Checking where fraud took place",

@@ -1,0 +1,57 @@
+"""`detect` from 9M rows toward 900M, beside the simplest peer queries. Run it on a quiet machine."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from benchmarks.inputs import made, simulated
+from benchmarks.timing import METHOD, Rows, cpc, peer, row, sections
+from benchmarks.writing import write_report
+
+CONSUMERS, ROWS_EACH, DISK_PER_ROW = (50_000, 500_000, 1_500_000, 5_000_000), 178, 25
+EXPLOIT = ("--exploit-start", "2014-01-20", "--exploit-end", "2014-02-19")
+
+
+def beside_peers(folder: Path) -> Rows:
+    simulated("dunning", 500_000, folder / "world")
+    rows = made("in_time_order", folder / "world", folder / "rows.parquet")
+    weeks, whole = peer("merchant_weeks", rows, 2), cpc("detect", rows, "--json", repeats=3)
+    yield row("detect", whole, f"the merchant-week query ({weeks.megabytes:,.0f} MB)", weeks.seconds, 0.5)
+    capped = cpc("detect", rows, "--json", "--memory-limit", "1GB")
+    answer = "the same" if json.loads(capped.output) == json.loads(whole.output) else "ANOTHER"
+    yield row(f"detect --memory-limit 1GB, with {answer} answer", capped)
+    told = cpc("detect", rows, "--method", "llr", *EXPLOIT, repeats=3)
+    yield row("detect --method llr", told, "a hand-written query", peer("dunnings_table", rows, 3).seconds, 1)
+    yield row("profile", cpc("profile", rows, "--out", folder / "profile.json"), "detect", whole.seconds, 1)
+
+
+def growth(folder: Path) -> Rows:
+    per_consumer = None
+    for consumers in CONSUMERS:
+        shutil.rmtree(folder / "weeks", ignore_errors=True)
+        if consumers * ROWS_EACH * DISK_PER_ROW > shutil.disk_usage(folder).free:
+            return
+        simulated("dunning", consumers, folder / "world")
+        cost = cpc("detect", made("in_weekly_files", folder / "world", folder / "weeks"), "--json")
+        result = json.loads(cost.output)
+        alerts = ", ".join(suspect["merchant"] for suspect in result["suspects"] if suspect["alert"])
+        job = f"{result['input']['rows'] / 1e6:.0f}M rows; alerted: merchant {alerts or 'none'}"
+        linear = ("linear growth from the row above", per_consumer * consumers, 1.1) if per_consumer else ()
+        yield row(job, cost, *linear)
+        per_consumer = cost.seconds / consumers
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        parts = sections(
+            {
+                "89M rows of `dunning`, in one file in time order": beside_peers(Path(name)),
+                "`detect` as `dunning` grows, in weekly files in time order": growth(Path(name)),
+            }
+        )
+    write_report("scale", "Large inputs on one machine", METHOD, *parts)
+
+
+if __name__ == "__main__":
+    main()
