@@ -39,6 +39,11 @@ class File:
     path: Path
     kind: str  # parquet, json, csv or sheet
 
+    def may_hold(self, byte: bytes) -> bool:
+        """A search of plain text is several times quicker than one of its parsed cells."""
+        with self.path.open("rb") as file:
+            return self.kind != "csv" or any(byte in chunk for chunk in iter(lambda: file.read(_CHUNK), b""))
+
 
 def find_files(source: str | Path) -> list[Path]:
     path = Path(source).expanduser()
@@ -115,7 +120,8 @@ def _as_utf8(label: str, path: Path, scratch: Path) -> Path:
         # Plain ASCII says nothing of the encoding, so the library is shown the first lines that hold more.
         head = telling = file.read(_CHUNK) + file.readline(_CHUNK)
         while telling and telling.isascii() and b"\0" not in telling:
-            telling = file.read(_CHUNK) + file.readline(_CHUNK)
+            telling = file.read(_CHUNK)
+        telling += file.readline(_CHUNK)
     encoding = encoding_of(telling[: len(telling) // 2 * 2] if b"\0" in telling else telling or b"ascii", label)
     has_lone_line_ends = head.count(b"\r") and not head.count(b"\r") == head.count(b"\r\n") == head.count(b"\n")
     if encoding == "utf_8" and not head.startswith(b"\xef\xbb\xbf") and not has_lone_line_ends:

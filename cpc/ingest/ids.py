@@ -37,15 +37,7 @@ def check_ids(engine: Engine, table: str, role: str, sample: pl.Series, locate: 
         role != "merchant" or len(ids) < 10 or not all(map(_is_card_number, ids)),
         "The merchant column holds card numbers, which a report would show. Check --card and --merchant.",
     )
-    if sample.dtype.is_integer():
-        return
-    rounded = rf"contains({role}, '+') AND regexp_matches({role}, '(^|/)-?\d([.,]\d+)?[eE]\+\d+($|/)')"
-    if (value := engine.query(f"SELECT min({role}) FROM {table} WHERE {rounded}").item()) is not None:
-        raise CpcError(
-            f"{locate(value)}: the {role} '{value}' is in scientific notation. A spreadsheet or a float column has "
-            f"rounded it, so different ones now look alike. Export again with the {role} column as text."
-        )
-    if role != "card":
+    if sample.dtype.is_integer() or role != "card":
         return
     if len(ids) >= 20 and ids.str.contains(r"^\d{15}0{1,4}$").all():
         raise CpcError(
@@ -55,6 +47,15 @@ def check_ids(engine: Engine, table: str, role: str, sample: pl.Series, locate: 
     if len(ids) and ids.str.contains(_MASK).all():
         _check_masks(
             engine.query(f"SELECT DISTINCT card FROM {table} WHERE card IS NOT NULL ORDER BY 1").to_series(), locate
+        )
+
+
+def check_unrounded(engine: Engine, table: str, role: str, locate: Callable[[str], str]) -> None:
+    rounded = rf"contains({role}, '+') AND regexp_matches({role}, '(^|/)-?\d([.,]\d+)?[eE]\+\d+($|/)')"
+    if (value := engine.query(f"SELECT min({role}) FROM {table} WHERE {rounded}").item()) is not None:
+        raise CpcError(
+            f"{locate(value)}: the {role} '{value}' is in scientific notation. A spreadsheet or a float column has "
+            f"rounded it, so different ones now look alike. Export again with the {role} column as text."
         )
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from cpc.engine.base import Engine, QueryError, identifier, literal
 from cpc.errors import CpcError
-from cpc.ingest.ids import check_ids, id_reading
+from cpc.ingest.ids import check_ids, check_unrounded, id_reading
 from cpc.ingest.options import Columns
 from cpc.ingest.raw import Raw, check_rows_whole, is_typed, locate, open_raw, unreadable
 from cpc.ingest.roles import Chosen, Vocabulary, choose, option, recognised
@@ -102,9 +102,11 @@ def stage(
         raise (unreadable([file for raw in raws for file in raw.files], error) if raws[0].files else error) from None
     for raw in raws:
         check_rows_whole(engine, raw)
-    for role in chosen:
-        if role in _IDS:
-            check_ids(engine, table, sql_name(role), sample[sql_name(role)], values.locate)
+    may_be_rounded = not raws[0].files or any(file.may_hold(b"+") for raw in raws for file in raw.files)
+    for name in (sql_name(role) for role in chosen if role in _IDS):
+        if may_be_rounded and not sample[name].dtype.is_integer():
+            check_unrounded(engine, table, name, values.locate)
+        check_ids(engine, table, name, sample[name], values.locate)
     settled = _settled(values, parsed, sample)
     if settled:
         listed = (f"{settled[name]} AS {name}" if name in settled else name for name in engine.columns(table))

@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from cpc.detection.scan.chains import leak_at
 from cpc.detection.scan.communities import Communities
@@ -12,6 +13,7 @@ from cpc.detection.scan.explanations import Explanation, StandingRisk, Wave
 from cpc.detection.scan.hypotheses import NO_PERIODS, Periods
 from cpc.detection.scan.known import Handled
 from cpc.detection.scan.scene import Visitors
+from cpc.detection.scan.sites import NONE
 from cpc.detection.scan.visits import Visits
 from cpc.tables import Array
 
@@ -49,7 +51,11 @@ def enter_communities(contest: Contest, communities: Communities) -> dict[object
     bounds = np.searchsorted(home[order], np.arange(communities.members.shape[1] + 1))
     weights = np.sqrt(communities.members @ np.diff(bounds))
     waves = Periods.even(np.unique(np.linspace(1, length, min(length, 46 + length // 15)).round().astype(int)))
-    traffic = scene.sites.merchants["n"].to_numpy()
+    shops = scene.sites.merchants.select("site", "n", part=communities.of_merchant).filter(pl.col("part") != NONE)
+    largest = (
+        shops.group_by("part").agg(pl.all().get(pl.col("n").arg_max())).sort("n", "site", descending=[True, False])
+    )
+    largest_sites, their_parts = largest["site"].to_numpy(), largest["part"].to_numpy()
 
     def visits(parts: Array) -> Visits:
         return Visits.from_start(
@@ -65,6 +71,6 @@ def enter_communities(contest: Contest, communities: Communities) -> dict[object
                 wave,
                 StandingRisk(partial(visits, parts), 1, always, prior + math.log(_RISKY_COMMUNITIES), None),
             ]
-            around[wave] = int(np.argmax(traffic * np.append(members, False)[communities.of_merchant]))
+            around[wave] = int(next(iter(largest_sites[members[their_parts]]), 0))
     contest.enter(rivals)
     return around

@@ -1,6 +1,7 @@
 """The places that can leak: merchants, their terminals and their chains."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -19,28 +20,32 @@ class Sites:
 
     @classmethod
     def of(cls, units: pl.DataFrame) -> "Sites":
-        units = units.with_columns(
-            pl.col("chain", "name").max().over("merchant"),
-            pl.when(pl.col("terminal").count().over("merchant") > 1).then("terminal").alias("terminal"),
-        ).with_columns(chain=pl.when(pl.col("merchant").n_unique().over("chain") > 1).then("chain"))
+        if units["terminal"].count():
+            units = units.with_columns(
+                pl.col("chain", "name").max().over("merchant"),
+                pl.when(pl.col("terminal").count().over("merchant") > 1).then("terminal").alias("terminal"),
+            )
+        if units["chain"].count():
+            units = units.with_columns(chain=pl.when(pl.col("merchant").n_unique().over("chain") > 1).then("chain"))
         tables, of_unit, count = [], {}, 0
         for kind, keys in (("merchant", ["merchant"]), ("terminal", ["merchant", "terminal"]), ("group", ["chain"])):
+            members = units.drop_nulls(keys)
+            if members.is_empty():
+                continue
             others = (pl.col(name).first() for name in ("merchant", "terminal", "chain", "name") if name not in keys)
-            table = (
-                units.drop_nulls(keys)
-                .group_by(keys, maintain_order=True)
-                .agg(*others, pl.col("n").sum(), pl.col("first").min(), pl.col("last").max())
-                .with_row_index("site", count)
+            table = members.group_by(keys, maintain_order=True).agg(
+                *others, pl.col("n").sum(), pl.col("first").min(), pl.col("last").max(), units="number"
             )
-            if len(table) or kind == "merchant":
-                found = units.join(table.select(*keys, "site"), on=keys, how="left", maintain_order="left")
-                of_unit[kind] = found["site"].cast(pl.Int32).fill_null(NONE).to_numpy()
-                weight = pl.col("n").sqrt()
-                tables.append(
-                    table.with_columns(kind=pl.lit(kind), prior=(_KIND_PRIOR[kind] * weight / weight.sum()).log())
-                )
-                count += len(table)
-        table = pl.concat(tables, how="diagonal").drop("site")
+            of_unit[kind] = np.full(len(units), NONE, np.int32)
+            of_unit[kind][table["units"].explode()] = count + np.repeat(
+                np.arange(len(table)), table["units"].list.len()
+            )
+            weight = pl.col("n").sqrt()
+            tables.append(
+                table.with_columns(kind=pl.lit(kind), prior=(_KIND_PRIOR[kind] * weight / weight.sum()).log())
+            )
+            count += len(table)
+        table = pl.concat(tables, how="diagonal").drop("units")
         return cls(table.with_columns(terminal=pl.when(pl.col("kind") == "terminal").then("terminal")), of_unit)
 
     def __len__(self) -> int:
@@ -59,7 +64,7 @@ class Sites:
         """The merchant sites that a site is, has, or belongs to."""
         return np.unique(self.of_unit["merchant"][self.units_of(site)])
 
-    @property
+    @cached_property
     def merchants(self) -> pl.DataFrame:
         """Merchants come first among the sites."""
         return self.table.filter(kind="merchant").with_columns(site=pl.int_range(pl.len(), dtype=pl.Int32))
