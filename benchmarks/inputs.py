@@ -64,6 +64,12 @@ def in_weekly_files(world: str, folder: str) -> None:
         duckdb.sql(f"COPY ({rows} WHERE {within} ORDER BY timestamp) TO '{folder}/{start:%Y-%m-%d}.parquet'")
 
 
+def with_long_ids(rows: str, path: str) -> None:
+    """Real ids are not small consecutive numbers, which DuckDB groups more quickly."""
+    ids = ", ".join(f"(4e15::BIGINT + hash({name}) % 1e15::BIGINT)::BIGINT AS {name}" for name in ("card", "merchant"))
+    duckdb.sql(f"COPY (SELECT * REPLACE ({ids}) FROM '{rows}') TO '{path}'")
+
+
 def past_limits(folder: str) -> None:
     import gzip
 

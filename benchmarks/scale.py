@@ -24,6 +24,9 @@ def beside_peers(folder: Path) -> Rows:
     told = cpc("detect", rows, "--method", "llr", *EXPLOIT, repeats=3)
     yield row("detect --method llr", told, "a hand-written query", peer("dunnings_table", rows, 3).seconds, 1)
     yield row("profile", cpc("profile", rows, "--out", folder / "profile.json"), "detect", whole.seconds, 1)
+    rows = made("with_long_ids", rows, folder / "long.parquet")
+    weeks = peer("merchant_weeks", rows)
+    yield row("detect, with 16-digit ids", cpc("detect", rows), "the merchant-week query", weeks.seconds)
 
 
 def growth(folder: Path) -> Rows:
@@ -37,7 +40,7 @@ def growth(folder: Path) -> Rows:
         result = json.loads(cost.output)
         alerts = ", ".join(suspect["merchant"] for suspect in result["suspects"] if suspect["alert"])
         job = f"{result['input']['rows'] / 1e6:.0f}M rows; alerted: merchant {alerts or 'none'}"
-        linear = ("linear growth from the row above", per_consumer * consumers, 1.1) if per_consumer else ()
+        linear = ("linear growth from the row above", per_consumer * consumers, 1) if per_consumer else ()
         yield row(job, cost, *linear)
         per_consumer = cost.seconds / consumers
 

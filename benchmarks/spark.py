@@ -14,8 +14,7 @@ from benchmarks.writing import table, write_report
 CONSUMERS = (20_000, 200_000, 600_000)
 MASTER = "local-cluster[2,1,4096]"
 METHOD = f"""`issuer` worlds in time order, on `{MASTER}`: two executor processes of one core and 4 GB each. Bytes and \
-task time come from Spark's event log, and memory is each process's peak. The last row is not measured: it extends the \
-line through the two before it."""
+task time come from Spark's event log, and memory is each process's peak."""
 COLUMNS = ["rows, M", "s", "task s", "shuffled, MB", "to the driver, MB", "driver's Python, MB", "its Java heap, MB"]
 
 
@@ -59,12 +58,8 @@ def main() -> None:
             simulated("issuer", consumers, world := Path(folder, "world"))
             rows = made("in_weekly_files", world, Path(folder, "rows"))
             runs.append(json.loads(python("-m", "benchmarks.spark", rows, log).output))
-    before, last = runs[-2:]
-    reach = (1_000 - last[0]) / (last[0] - before[0])
-    billion = [float(f"{new + max(new - old, 0) * reach:.2g}") for old, new in zip(before, last, strict=True)]
     lines = [[f"{run[0]:.1f}", *(f"{value:,.0f}" for value in run[1:])] for run in runs]
-    estimate = ["1,000, estimated", *(f"{value:,.0f}" for value in billion[1:])]
-    write_report("spark", "`detect` on Spark", METHOD, table([f">{name}" for name in COLUMNS], [*lines, estimate]))
+    write_report("spark", "`detect` on Spark", METHOD, table([f">{name}" for name in COLUMNS], lines))
 
 
 if __name__ == "__main__":

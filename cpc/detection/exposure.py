@@ -5,7 +5,7 @@ from datetime import timedelta
 from cpc.detection.protocol import Settings
 from cpc.engine.base import Engine, literal
 from cpc.errors import CpcError
-from cpc.tables import day_number, to_date
+from cpc.tables import to_date
 
 _TOTALS = """
     CROSS JOIN (SELECT CAST(count(*) AS DOUBLE) AS all_victims FROM first_frauds) v
@@ -19,12 +19,8 @@ def exposure_views(settings: Settings) -> dict[str, str]:
         SELECT t.merchant, t.card, t.day, v.card IS NOT NULL AS victim
         FROM transactions t LEFT JOIN first_frauds v ON t.card = v.card WHERE t.merchant IS NOT NULL AND ({})"""
     pairs = "SELECT DISTINCT merchant, card, victim FROM history"
-    if settings.exploit_start and settings.exploit_end:
-        opens, closes = (
-            f"CAST({literal(str(day))} AS TIMESTAMP)"
-            for day in (settings.exploit_start, settings.exploit_end + timedelta(days=1))
-        )
-        in_exploit, cutoff = f'"timestamp" >= {opens} AND "timestamp" < {closes}', f't."timestamp" < {opens}'
+    if window := _exploit_window(settings):
+        in_exploit, cutoff = window[1], f't."timestamp" < {window[0]}'
         # The cutoff is the same for all cards, so repeats can go before the join.
         pairs = f"""
             SELECT t.merchant, v.card IS NOT NULL AS victim
@@ -54,12 +50,19 @@ def exposure_views(settings: Settings) -> dict[str, str]:
 
 def check_exploit_window(engine: Engine, settings: Settings) -> None:
     """A window with no fraud in it is a typing error more often than a finding."""
-    if settings.exploit_start and settings.exploit_end:
-        first, last = day_number(settings.exploit_start), day_number(settings.exploit_end)
-        if engine.query(f"SELECT day FROM transactions WHERE fraud AND day BETWEEN {first} AND {last} LIMIT 1").height:
-            return
+    window = _exploit_window(settings)
+    if window and engine.query(f"SELECT day FROM transactions WHERE fraud AND {window[1]} LIMIT 1").is_empty():
         days = engine.query("SELECT min(day) AS first, max(day) AS last FROM transactions WHERE fraud").row(0)
         raise CpcError(
             f"There is no fraud from --exploit-start {settings.exploit_start} to --exploit-end {settings.exploit_end}. "
             f"The data's fraud runs from {to_date(days[0])} to {to_date(days[1])}; give dates within that."
         )
+
+
+def _exploit_window(settings: Settings) -> tuple[str, str] | None:
+    """SQL for when the stated exploit opens, and for a row's being within it."""
+    if not (settings.exploit_start and settings.exploit_end):
+        return None
+    days = settings.exploit_start, settings.exploit_end + timedelta(days=1)
+    opens, closes = (f"CAST({literal(str(day))} AS TIMESTAMP)" for day in days)
+    return opens, f'"timestamp" >= {opens} AND "timestamp" < {closes}'

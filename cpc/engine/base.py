@@ -32,6 +32,15 @@ class Compute:
     def cores(self) -> int:
         return self.threads or available_cores()
 
+    @property
+    def memory_bytes(self) -> int | None:
+        from pydantic import ByteSize, TypeAdapter, ValidationError
+
+        try:
+            return int(TypeAdapter(ByteSize).validate_python(self.memory_limit)) if self.memory_limit else None
+        except ValidationError:
+            raise CpcError(f"--memory-limit is '{self.memory_limit}'. Give a size such as 2GB.") from None
+
 
 class QueryError(CpcError):
     def __init__(self, step: str, cause: str) -> None:

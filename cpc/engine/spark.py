@@ -19,6 +19,7 @@ from cpc.engine.base import Compute, Engine, QueryError, is_spark_frame, literal
 from cpc.engine.duck import DuckEngine, check_one_select
 from cpc.errors import CpcError, require
 
+_LEAST_DRIVER_MIB = 4_096
 _SESSION = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.ansi.enabled": "false",
@@ -148,13 +149,13 @@ def _session(compute: Compute) -> Any:
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "OFF",
         "spark.driver.maxResultSize": "0",
+        "spark.driver.memory": f"{max((compute.memory_bytes or 0) >> 20, _LEAST_DRIVER_MIB)}m",
     }
     if master.startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         settings |= {
             "spark.driver.host": "127.0.0.1",
-            "spark.driver.memory": "4g",
             "spark.sql.shuffle.partitions": str(2 * compute.cores),
         }
     with _explained(f"Starting Spark at {master} (it needs Java 17 or later)"):

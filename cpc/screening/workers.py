@@ -17,7 +17,6 @@ from typing import IO, Any
 
 import cloudpickle
 import psutil
-from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from cpc.engine.base import Compute
 from cpc.engine.opening import open_mapper
@@ -144,10 +143,7 @@ class Runner:
 
 @contextmanager
 def open_runner(compute: Compute, timeout: float | None) -> Iterator[Runner]:
-    try:
-        memory = TypeAdapter(ByteSize).validate_python(compute.memory_limit) if compute.memory_limit else None
-    except ValidationError:
-        raise CpcError(f"--memory-limit is '{compute.memory_limit}'. Give a size such as 2GB.") from None
+    memory = compute.memory_bytes
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cpc-")))
         mapper, idle = stack.enter_context(open_mapper(compute)), queue.LifoQueue[Worker]()
