@@ -25,9 +25,11 @@ def replay_world(
 
 
 def summarise(worlds: list[dict[str, Any]]) -> list[Row]:
-    """Best first, the oracle last. Regret, and the gain over greedy, are paired by world."""
+    """Best first, the oracle last. Regret, and the gains over greedy and random, are paired by world."""
 
     def gap(one: str, other: str) -> Row | None:
+        if one == other != ORACLE or other not in worlds[0]:
+            return None
         return mean_interval(world[one]["net_saving"] - world[other]["net_saving"] for world in worlds)
 
     rows = [
@@ -36,10 +38,7 @@ def summarise(worlds: list[dict[str, Any]]) -> list[Row]:
             name: mean_interval((world[policy][name] for world in worlds), nonnegative=name != "net_saving")
             for name in worlds[0][policy]
         }
-        | {
-            "regret": gap(ORACLE, policy),
-            "over_greedy": gap(policy, "greedy") if "greedy" in worlds[0] and policy != "greedy" else None,
-        }
+        | {"regret": gap(ORACLE, policy), "over_greedy": gap(policy, "greedy"), "over_random": gap(policy, "random")}
         for policy in worlds[0]
     ]
     return sorted(rows, key=lambda row: (row["policy"] == ORACLE, -row["net_saving"]["mean"]))

@@ -132,7 +132,7 @@ def _shortfall(variant: Variant, row: Row) -> str:
         return ""
     return (
         f" Its merchants gave only {row['victims']['mean']:.0f} of the {asked:g} victims asked for; "
-        "raise breaches.used."
+        "raise breaches.used, or leave more days for the fraud."
     )
 
 

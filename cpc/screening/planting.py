@@ -54,11 +54,17 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
     breaches = tuple(
         _moved(breach, shift, merchants, rng) for breach in scenario.breaches if breached and not breach.false_lead
     )
-    late = [breach.leak_start for breach in breaches if breach.leak_start >= background.end]
-    require(
-        not late,
-        f"--background ends on {background.end}, before the scenario's leak would start. Set an earlier leak_start.",
-    )
+    for breach in breaches:
+        require(
+            breach.leak_start < background.end,
+            f"--background ends on {background.end}, which leaves no time for fraud after a leak from "
+            f"{breach.leak_start}. Give more days of data, or set an earlier leak_start.",
+        )
+        require(
+            breach.kind in rows.columns,
+            f"The scenario's breach is at a {breach.kind}, and --background has no such column. "
+            f"Name one with --{breach.kind.replace('chain', 'group')}, or choose another scenario.",
+        )
     scenario = scenario.model_copy(update={"start": background.start, "end": background.end, "breaches": breaches})
     clock, gang = Clock.of(scenario), Gang.draw(scenario.thieves, merchants, rng)
     ground = Ground(clock, merchants, gang, lambda: purchases, background.cards, np.array([len(merchants) - 1]))

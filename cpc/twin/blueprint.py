@@ -79,6 +79,8 @@ def _consumers(knobs: Knobs, scale: float) -> Table:
     shares = {name: knob[name] for name in ("loyalty", "favouritism", "travel")}
     shares |= {"online_share": knob["online"], "opening": knob["turnover"], "closing": knob["turnover"]}
     rhythms = {f"{name}_rhythm": [share for _, share in curves[f"{name} rhythm"]] for name in ("hourly", "weekly")}
+    if knobs.profile.figures["days"] < 7:
+        del rhythms["weekly_rhythm"]
     return {
         "count": max(round(scale * knob["consumers"]), 1),
         "favourites": round(knob["favourites"]),
@@ -125,7 +127,7 @@ def _background(knobs: Knobs, merchants: int, regions: int) -> Table:
     power = knob["activity_power"] if knob["bursts"] > knob["lone"] else max(knob["activity_power"] - 0.7, 0)
     background = rounded(
         {
-            "purchase_rate": min(knob["lone"] / 1_000 / (knob["daily_rate"] * days), 1),
+            "purchase_rate": min(knob["lone"] / 1_000 / knobs.profile.figures["transactions_per_card"], 1),
             "yearly_rate": min(knob["bursts"] / 1_000 * 365 / days, 100),
             "activity_power": power,
             "card_spread": math.sqrt(math.log(knob["mean_square_risk"])),

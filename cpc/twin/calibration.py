@@ -74,8 +74,9 @@ def _measured(knobs: Knobs, seed: int, worlds: int, signed: int = 0) -> tuple[Fi
 
 
 def _compared(wanted: Figures, achieved: Figures) -> pl.DataFrame:
+    """A target of zero is matched within 0.01."""
     table = pl.DataFrame({"figure": list(wanted), "target": list(wanted.values()), "achieved": list(achieved.values())})
-    error = ((pl.col("achieved") - pl.col("target")) / pl.col("target").abs()).fill_nan(0).clip(-9.99, 9.99).round(4)
+    error = ((pl.col("achieved") - pl.col("target")) / pl.col("target").abs().replace(0, 0.1)).round(4)
     return table.with_columns(pl.col("achieved").round_sig_figs(4), error=error, matched=error.abs() <= TOLERANCE)
 
 

@@ -5,6 +5,7 @@ import polars as pl
 from cpc.engine.base import Engine
 from cpc.tables import DAY_SECONDS, scalar
 from cpc.twin.document import LEAST_MERCHANTS, Figures, Patterns, merchant_count
+from cpc.twin.tallies import DOMINANT
 
 _BURST_DAYS, _TEST_DAYS, _CLOSED_AFTER_DAYS = 7, 4, 25
 _CLEAR_EXCESS = 10  # log likelihood ratio
@@ -77,13 +78,15 @@ def _episode_figures(episodes: pl.DataFrame, cards: int, least: int) -> Figures:
 
 
 def _medians(frauds: pl.DataFrame, least: int) -> Figures:
-    figures = {}
-    if "reported_at" in frauds.columns and (dated := frauds.drop_nulls("reported_at"))["card"].n_unique() >= least:
-        waits = (dated["reported_at"] - dated["timestamp"]).dt.total_seconds()
-        figures["median_days_to_report"] = scalar(waits.median()) / DAY_SECONDS
-    if "amount" in frauds.columns and (priced := frauds.filter(pl.col("amount") > 0))["card"].n_unique() >= least:
-        figures["median_fraud_amount"] = scalar(priced["amount"].median())
-    return figures
+    """Each victim counts once, and a merchant with much of the fraud not at all."""
+    is_dominant = pl.col("card").n_unique().over("merchant") > DOMINANT * pl.col("card").n_unique()
+    frauds, values = frauds.filter(pl.col("merchant").is_null() | ~is_dominant), {}
+    if "reported_at" in frauds.columns:
+        values["median_days_to_report"] = (pl.col("reported_at") - pl.col("timestamp")).dt.total_seconds() / DAY_SECONDS
+    if "amount" in frauds.columns:
+        values["median_fraud_amount"] = pl.when(pl.col("amount") > 0).then("amount")
+    by_victim = frauds.group_by("card").agg(**{name: value.median() for name, value in values.items()}).drop("card")
+    return {column.name: scalar(column.median()) for column in by_victim if column.count() >= least}
 
 
 def _closing(frauds: pl.DataFrame, honest: pl.DataFrame, last_day: float, least: int) -> Figures:

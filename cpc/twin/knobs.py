@@ -75,12 +75,11 @@ class Knobs:
         """Each knob moved by `pace` of the way to where its figure would be right."""
         wanted, values = self.profile.figures, dict(self.values)
 
-        def ratio(figure: str) -> float:
-            return float(np.clip(wanted[figure] / max(got.get(figure, 0), 1e-9), 0.5, 2)) ** pace
-
+        # A count that was too small to show is about zero. Any other figure that is missing says nothing.
+        got = {figure: 0.0 for figure in wanted if figure.endswith("per_1000_cards")} | got
         for knob, (figure, least, most) in _PROPORTIONAL.items():
-            if figure in wanted:
-                values[knob] = float(np.clip(values[knob] * ratio(figure), least, most))
+            if figure in wanted and figure in got:
+                values[knob] = float(np.clip(values[knob] * _ratio(wanted[figure], got[figure]) ** pace, least, most))
         for knob, (figure, gain, most) in self._additive():
             if figure in wanted and figure in got:
                 values[knob] = float(np.clip(values[knob] + pace * gain * (wanted[figure] - got[figure]), 0, most))
@@ -92,7 +91,8 @@ class Knobs:
             for source in (self.profile.curves, curves)
         )
         change = np.exp(pace * np.clip(target - np.interp(ranks, seen_ranks, seen), -0.5, 0.5))
-        sizes = self.sizes * np.array([ratio("top_10_merchants_share") ** 2, *change])
+        odds = (share / (1.001 - share) for share in (wanted["top_10_merchants_share"], got["top_10_merchants_share"]))
+        sizes = self.sizes * np.array([_ratio(*odds) ** (1.6 * pace), *change])
         return Knobs(self.profile, values, activity, np.maximum.accumulate(sizes[::-1])[::-1])
 
     def _additive(self) -> list[tuple[str, tuple[str, float, float]]]:
@@ -101,3 +101,7 @@ class Knobs:
         for knob in [knob for knob in ("lone", "bursts") if rules[knob][0] not in self.profile.figures][:1]:
             rules[knob] = ("victims_per_1000_cards", 0.5, 1e6)
         return list(rules.items())
+
+
+def _ratio(wanted: float, got: float) -> float:
+    return float(np.clip(wanted / max(got, 1e-9), 0.5, 2))

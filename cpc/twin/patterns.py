@@ -8,18 +8,21 @@ import polars as pl
 from cpc.engine.base import Engine
 from cpc.tables import scalar
 from cpc.twin.document import LEAST_CARDS, Figures, Patterns, merchant_count
+from cpc.twin.tallies import Tallies
 
 if TYPE_CHECKING:
     from cpc.detection.scan.overview import Customers, Overview
 
-_LEAST_RISE = 2
+_LEAST_RISE, _LEAST_SHOPS = 2, 8
 _LOCAL = 0.3  # how far a merchant's main town is on the way from chance to all of its trade
 
 
-def find_patterns(engine: Engine, rows: str, found: "Overview", cards: pl.DataFrame) -> Patterns:
+def find_patterns(engine: Engine, rows: str, found: "Overview", tallies: Tallies) -> Patterns:
     risky, homes = _risky_merchants(found.cards, found.standing_risks)
-    towns = _towns(engine, rows, homes.drop_nulls("town"))
-    return {"towns": towns, "waves": _waves(found.waves, cards), "risky merchants": risky}
+    # Cards with only a few merchants each fall into groups by chance.
+    can_tell = len(tallies.visits) >= _LEAST_SHOPS * tallies.visits["card"].n_unique()
+    towns = _towns(engine, rows, homes.drop_nulls("town")) if can_tell else {}
+    return {"towns": towns, "waves": _waves(found.waves, tallies.cards), "risky merchants": risky}
 
 
 def _towns(engine: Engine, rows: str, homes: pl.DataFrame) -> Figures:

@@ -42,7 +42,7 @@ def make_profile(engine: Engine) -> Profile:
     advance("Profiling", 2, 3)
     unexposed = tallies.cards.join(engine.query("SELECT card FROM exposed"), on="card", how="anti")
     fraud, patterns = fraud_figures(engine, "unexposed", unexposed, tallies.merchants, LEAST_CARDS)
-    patterns |= find_patterns(engine, "ordinary", found, tallies.cards)
+    patterns |= find_patterns(engine, "ordinary", found, tallies)
     engine.define("transactions", "SELECT * FROM unexposed")
     content = {
         "portfolio_cards": len(tallies.cards) / sample.share,

@@ -11,7 +11,6 @@ from cpc.twin.document import LEAST_CARDS
 
 _LEAST_ROWS, MOST_ROWS, _USUAL_SHARE = 1_500_000, 2_500_000, 1 / 6
 DRAW = "abs(bit_xor(moment) + count(*)) % 999983"
-_EXTREME = 3  # times the activity of the 20th busiest card
 _COLUMNS = ("card", "merchant", "timestamp", "fraud", "moment", "day", "reported_at", "terminal", "chain")
 
 
@@ -27,7 +26,7 @@ def define_sample(engine: Engine, name: str) -> Sample:
         f"SELECT card, count(*) AS n, bool_or(fraud) AS victim, {DRAW} AS draw FROM loaded GROUP BY card",
         "Summarising cards",
     )
-    cards = cards.filter(pl.col("n") <= _EXTREME * scalar(cards["n"].top_k(LEAST_CARDS).min() or 0))
+    cards = cards.filter(pl.col("n") <= (most_for_one_card(cards["n"]) or np.inf))
     rows = max(scalar(cards["n"].sum()), 1)
     share = min(float(np.clip(_USUAL_SHARE * rows, _LEAST_ROWS, MOST_ROWS)) / rows, 1)
     # Even steps through the sorted cards keep the shares of victims and of busy cards exact.
@@ -41,6 +40,11 @@ def define_sample(engine: Engine, name: str) -> Sample:
         keep=True,
     )
     return Sample(share, engine.query("SELECT count(DISTINCT merchant) AS n FROM loaded").item() if share < 1 else None)
+
+
+def most_for_one_card(counts: pl.Series) -> float:
+    """Three times the 20th highest count."""
+    return 3 * scalar(counts.top_k(LEAST_CARDS).min()) if len(counts) >= LEAST_CARDS else 0
 
 
 def _amount(engine: Engine, columns: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from cpc.tables import Array, scalar
 from cpc.twin.document import LEAST_CARDS, Curves, Figures
 from cpc.twin.tallies import Tallies
 
-ACTIVITY_QUANTILES = np.linspace(0, 1, 21)
+_ACTIVITY_QUANTILES = np.linspace(0, 1, 21)
 LARGEST_MERCHANTS = 10  # these appear only as their sum
 _PAIRS, _PROBES = 12_000, 6
 
@@ -19,7 +19,9 @@ def spending_figures(tallies: Tallies, habits: pl.DataFrame, least: int) -> tupl
     cards, sizes = tallies.cards, tallies.merchants["transactions"].to_numpy()
     made, first, last = (cards[name].to_numpy() for name in ("transactions", "first_day", "last_day"))
     days, edge = np.arange(first.min(), last.max() + 1), max(LEAST_CARDS / len(cards), 0.005)
-    activity = np.quantile(made, np.clip(ACTIVITY_QUANTILES, edge, 1 - edge))
+    quantiles = np.clip(_ACTIVITY_QUANTILES, edge, 1 - edge)
+    activity, hours = np.quantile(made, quantiles), tallies.rhythm("hour")
+    timing = ["night_share"] * (len(hours) > 1) + ["weekend_share"] * (len(days) >= 7)  # else they mean nothing
     figures = {
         "cards": len(cards),
         "days": len(days),
@@ -30,14 +32,14 @@ def spending_figures(tallies: Tallies, habits: pl.DataFrame, least: int) -> tupl
         "merchants": len(sizes),
         "top_10_merchants_share": sizes[:LARGEST_MERCHANTS].sum() / sizes.sum(),
         "top_100_merchants_share": sizes[:100].sum() / sizes.sum(),
-        "share_with_a_merchant": sizes.sum() / made.sum(),
-        **{name: scalar(habits[name].mean()) for name in ("night_share", "weekend_share")},
+        "share_with_a_merchant": tallies.with_merchant / made.sum(),
+        **{name: _mean_share(habits[name]) for name in timing},
         **habit_figures(tallies),
     }
     curves = {
-        "card activity": list(zip(ACTIVITY_QUANTILES, activity, strict=True)),
+        "card activity": list(zip(quantiles, activity, strict=True)),
         "merchant size": _size_curve(sizes, tallies.visits, least),
-        "hourly rhythm": _shares(tallies.rhythm("hour"), np.ones(24), 0),
+        "hourly rhythm": _shares(hours, np.ones(24), 0),
         "weekly rhythm": _shares(tallies.rhythm("weekday"), np.bincount((days + 3) % 7, minlength=7), 1),
     }
     if tallies.has_amounts and len(quartiles := tallies.amount_quartiles(5 * LEAST_CARDS)):
@@ -48,11 +50,19 @@ def spending_figures(tallies: Tallies, habits: pl.DataFrame, least: int) -> tupl
 
 def habit_figures(tallies: Tallies) -> Figures:
     """Where cards shop. These hardly depend on how many cards there are."""
-    means = tallies.shop_habits().drop("card").mean().row(0, named=True)
+    means = {shares.name: _mean_share(shares) for shares in tallies.shop_habits().drop("card")}
     return means | {
         "overlap_of_any_two_cards": _overlap_of_any_two(tallies.visits),
         "overlap_of_fellow_customers": _overlap_of_fellows(tallies.visits),
     }
+
+
+def _mean_share(shares: pl.Series) -> float:
+    """Where too few cards differ from 0, or from 1, they don't show."""
+    for usual in (0, 1):
+        if (shares != usual).sum() < LEAST_CARDS:
+            return usual
+    return scalar(shares.mean())
 
 
 def _size_curve(sizes: Array, visits: pl.DataFrame, least: int) -> list[tuple[float, float]]:

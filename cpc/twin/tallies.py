@@ -7,9 +7,10 @@ import polars as pl
 
 from cpc.engine.base import Engine
 from cpc.tables import DAY_MICROSECONDS, Array
-from cpc.twin.sampling import DRAW
+from cpc.twin.sampling import DRAW, most_for_one_card
 
 _LEAST_PANEL_ROWS, _PANEL_SHARE = 400_000, 0.3
+DOMINANT = 0.2  # a merchant with more than this share could show its own prices and hours, so they don't count
 _HOUR, _WEEKDAY = f"t.moment % {DAY_MICROSECONDS} // {DAY_MICROSECONDS // 24}", "(t.day + 3) % 7 + 1"
 
 
@@ -20,6 +21,7 @@ class Tallies:
     engine: Engine
     cards: pl.DataFrame  # card, transactions, first_day, last_day, number
     merchants: pl.DataFrame  # merchant, transactions, number: from the largest
+    with_merchant: int  # transactions
     visits: pl.DataFrame  # the panel's card and merchant numbers, and their transactions
 
     @classmethod
@@ -27,24 +29,41 @@ class Tallies:
         summary = f"count(*) AS transactions, min(day) AS first_day, max(day) AS last_day, {DRAW} AS draw"
         number = pl.int_range(pl.len(), dtype=pl.Int32)
         cards = engine.query(f"SELECT card, {summary} FROM {rows} GROUP BY card").sort("draw", "transactions", "card")
-        merchants = engine.query(f"SELECT merchant, {summary} FROM {rows} WHERE merchant IS NOT NULL GROUP BY merchant")
+        merchants = engine.query(f"""
+            SELECT merchant, {summary}, CASE WHEN min(card) = max(card) THEN min(card) END AS only_card
+            FROM {rows} WHERE merchant IS NOT NULL GROUP BY merchant""")
         merchants = merchants.sort(-pl.col("transactions"), "draw", "merchant")
-        cards, merchants = (table.drop("draw").with_columns(number=number) for table in (cards, merchants))
+        with_merchant = int(merchants["transactions"].sum())
+        cards, merchants = (
+            table.drop("draw").with_columns(number=number) for table in (cards, _not_one_cards(merchants))
+        )
 
         so_far = pl.col("transactions").cum_sum() - pl.col("transactions")
         panel = cards.filter(so_far < max(_LEAST_PANEL_ROWS, _PANEL_SHARE * cards["transactions"].to_numpy().sum()))
         engine.register("panel_cards", panel.select("card", "number"))
-        amount = ", t.amount" * ("amount" in engine.columns(rows))
+        is_dominant = pl.col("transactions") > DOMINANT * with_merchant
+        engine.register("numbered_merchants", merchants.select("merchant", "number", is_dominant=is_dominant))
+        details = {"hour": _HOUR, "weekday": _WEEKDAY} | (
+            {"amount": "t.amount"} if "amount" in engine.columns(rows) else {}
+        )
+        listed = ", ".join(
+            f"CASE WHEN m.is_dominant THEN NULL ELSE {sql} END AS {name}" for name, sql in details.items()
+        )
         engine.define(
             "panel",
-            f"""SELECT p.number AS card, t.merchant, t.day, {_HOUR} AS hour, {_WEEKDAY} AS weekday{amount}
-                FROM {rows} t JOIN panel_cards p ON t.card = p.card""",
+            f"""SELECT p.number AS card, m.number AS merchant, {listed} FROM {rows} t
+                JOIN panel_cards p ON t.card = p.card LEFT JOIN numbered_merchants m ON t.merchant = m.merchant""",
         )
-        engine.register("numbered_merchants", merchants.select("merchant", "number"))
         visits = engine.query("""
-            SELECT t.card, m.number AS merchant, count(*) AS transactions
-            FROM panel t JOIN numbered_merchants m ON t.merchant = m.merchant GROUP BY t.card, m.number""")
-        return cls(engine, cards, merchants, visits.sort(pl.col("card").cast(pl.Int64) * 2**32 + pl.col("merchant")))
+            SELECT card, merchant, count(*) AS transactions FROM panel WHERE merchant IS NOT NULL
+            GROUP BY card, merchant""")
+        return cls(
+            engine,
+            cards,
+            merchants,
+            with_merchant,
+            visits.sort(pl.col("card").cast(pl.Int64) * 2**32 + pl.col("merchant")),
+        )
 
     @property
     def has_amounts(self) -> bool:
@@ -60,10 +79,13 @@ class Tallies:
         """One row per card of the panel."""
         amount = ", median(abs(amount)) AS median_amount" * self.has_amounts
         habits = self.engine.query(f"""
-            SELECT card, count(*) AS transactions, count(CASE WHEN hour < 6 THEN 1 END) AS night_share,
+            SELECT card, count(*) AS transactions, count(hour) AS timed,
+                   count(CASE WHEN hour < 6 THEN 1 END) AS night_share,
                    count(CASE WHEN weekday > 5 THEN 1 END) AS weekend_share{amount}
             FROM panel GROUP BY card""")
-        habits = habits.with_columns(pl.col("night_share", "weekend_share") / pl.col("transactions"))
+        habits = habits.with_columns((pl.col("night_share", "weekend_share") / pl.col("timed")).fill_nan(None)).drop(
+            "timed"
+        )
         return habits.join(self.shop_habits(), on="card", how="left").sort("card").drop("card")
 
     def rhythm(self, slot: str) -> pl.DataFrame:
@@ -71,7 +93,7 @@ class Tallies:
         return self.engine.query(f"""
             SELECT slot, count(*) AS cards, CAST(sum(n) AS BIGINT) AS transactions
             FROM (SELECT {slot} AS slot, count(*) AS n FROM panel GROUP BY {slot}, card) v
-            GROUP BY slot ORDER BY slot""")
+            WHERE slot IS NOT NULL GROUP BY slot ORDER BY slot""")
 
     def amount_quartiles(self, least_cards: int) -> Array:
         """Empty where too few cards have amounts."""
@@ -82,3 +104,10 @@ class Tallies:
             return np.empty(0)
         counts = self.engine.query("SELECT amount, count(*) AS n FROM panel WHERE amount > 0 GROUP BY amount")
         return np.quantile(counts["amount"], [0.25, 0.5, 0.75], weights=counts["n"].to_numpy(), method="inverted_cdf")
+
+
+def _not_one_cards(merchants: pl.DataFrame) -> pl.DataFrame:
+    """No card adds an extreme number of merchants that it alone uses."""
+    most = max(most_for_one_card(merchants["only_card"].drop_nulls().value_counts()["count"]), 5)
+    within = pl.col("only_card").is_null() | (pl.int_range(pl.len()).over("only_card") < most)
+    return merchants.filter(within).drop("only_card")

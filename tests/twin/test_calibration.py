@@ -7,6 +7,7 @@ import cpc
 from cpc.twin import sampling
 from cpc.twin.blueprint import twin_scenario
 from cpc.twin.knobs import Knobs
+from tests.worlds import honest, with_background
 
 
 def test_the_twin_matches_when_measured_afresh(source, profile, tmp_path):
@@ -74,3 +75,10 @@ def test_the_twin_of_a_sample_has_the_whole_portfolio(monkeypatch):
     twin = cpc.simulate(twin_scenario(Knobs.first_guess(profile))).transactions.collect()
     for figure in (pl.len(), pl.col("card").n_unique(), pl.col("merchant").n_unique()):
         assert twin.select(figure).item() == pytest.approx(source.select(figure).item(), rel=0.1)
+
+
+def test_the_twin_of_sparse_data_keeps_its_fraud_and_has_no_towns():
+    rows = with_background(honest(6000, 200, each=0.5), 0.02)
+    result = cpc.calibrate(cpc.profile(rows))
+    assert "towns" not in result.twin.patterns
+    assert abs(result.figures.filter(figure="victims_per_1000_cards")["error"].item()) < 0.15

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import cpc
-from tests.worlds import honest, visitors, with_fraud
+from tests.worlds import honest, visitors, with_background, with_fraud
 
 
 def test_the_profile_is_small_and_names_nothing(source, profile):
@@ -101,3 +101,29 @@ def test_the_patterns_recover_what_was_planted():
     )
     assert patterns["risky merchants"]["traffic_share"] == pytest.approx(0.002, rel=0.3)
     assert patterns["risky merchants"]["rise"] > 2  # of 8: some neighbours are risky customers yet to come
+
+
+def test_one_card_sets_no_figure():
+    """Among cards that shop only on weekdays by day, one has 50 huge frauds, or night habits, or shops of its own."""
+    time = pl.col("timestamp")
+    rows = with_background(honest(300, each=150), 0.09).filter(time.dt.hour() >= 6, time.dt.weekday() <= 5)
+    rows = with_fraud(rows, np.arange(15), np.full(15, 10.5), amount=20.0)
+    canary = honest(1, each=160, seed=5).with_columns(card=pl.lit(999, pl.Int64))
+    plain = cpc.profile(rows).profile.figures
+    for changes in (
+        {"fraud": True, "amount": 7770.0},
+        {"merchant": 1000 + pl.int_range(pl.len())},
+    ):
+        marked = cpc.profile(pl.concat([rows, canary.with_columns(**changes)])).profile.figures
+        assert (marked["night_share"], marked["weekend_share"]) == (0, 0)
+        assert marked["median_fraud_amount"] <= 120
+        assert marked["merchants"] <= plain["merchants"] + 5
+
+
+def test_one_merchant_shows_neither_its_price_nor_its_hour(source, profile):
+    at_three = pl.col("timestamp").dt.truncate("1d") + pl.duration(hours=3)
+    canary = source.with_columns(merchant=pl.lit("CANARY"), amount=777.0, timestamp=at_three)
+    marked = cpc.profile(pl.concat([source, canary, canary])).profile
+    for name in ("median_amount", "median_fraud_amount", "night_share"):
+        assert marked.figures[name] == pytest.approx(profile.profile.figures[name], rel=0.03), name
+    assert marked.curves["hourly rhythm"][3][1] == pytest.approx(1 / 24, rel=0.1)
