@@ -35,35 +35,15 @@ class Tallies:
         merchants = merchants.sort(-pl.col("transactions"), "draw", "merchant")
         with_merchant = int(merchants["transactions"].sum())
         cards, merchants = (
-            table.drop("draw").with_columns(number=number) for table in (cards, _not_one_cards(merchants))
+            table.drop("draw").with_columns(number=number) for table in (cards, _without_private_extremes(merchants))
         )
 
-        so_far = pl.col("transactions").cum_sum() - pl.col("transactions")
-        panel = cards.filter(so_far < max(_LEAST_PANEL_ROWS, _PANEL_SHARE * cards["transactions"].to_numpy().sum()))
-        engine.register("panel_cards", panel.select("card", "number"))
-        is_dominant = pl.col("transactions") > DOMINANT * with_merchant
-        engine.register("numbered_merchants", merchants.select("merchant", "number", is_dominant=is_dominant))
-        details = {"hour": _HOUR, "weekday": _WEEKDAY} | (
-            {"amount": "t.amount"} if "amount" in engine.columns(rows) else {}
-        )
-        listed = ", ".join(
-            f"CASE WHEN m.is_dominant THEN NULL ELSE {sql} END AS {name}" for name, sql in details.items()
-        )
-        engine.define(
-            "panel",
-            f"""SELECT p.number AS card, m.number AS merchant, {listed} FROM {rows} t
-                JOIN panel_cards p ON t.card = p.card LEFT JOIN numbered_merchants m ON t.merchant = m.merchant""",
-        )
+        _define_panel(engine, rows, cards, merchants, with_merchant)
         visits = engine.query("""
             SELECT card, merchant, count(*) AS transactions FROM panel WHERE merchant IS NOT NULL
             GROUP BY card, merchant""")
-        return cls(
-            engine,
-            cards,
-            merchants,
-            with_merchant,
-            visits.sort(pl.col("card").cast(pl.Int64) * 2**32 + pl.col("merchant")),
-        )
+        in_order = visits.sort(pl.col("card").cast(pl.Int64) * 2**32 + pl.col("merchant"))
+        return cls(engine, cards, merchants, with_merchant, in_order)
 
     @property
     def has_amounts(self) -> bool:
@@ -83,10 +63,9 @@ class Tallies:
                    count(CASE WHEN hour < 6 THEN 1 END) AS night_share,
                    count(CASE WHEN weekday > 5 THEN 1 END) AS weekend_share{amount}
             FROM panel GROUP BY card""")
-        habits = habits.with_columns((pl.col("night_share", "weekend_share") / pl.col("timed")).fill_nan(None)).drop(
-            "timed"
-        )
-        return habits.join(self.shop_habits(), on="card", how="left").sort("card").drop("card")
+        shares = (pl.col("night_share", "weekend_share") / pl.col("timed")).fill_nan(None)
+        habits = habits.with_columns(shares).join(self.shop_habits(), on="card", how="left")
+        return habits.sort("card").drop("card", "timed")
 
     def rhythm(self, slot: str) -> pl.DataFrame:
         """By `hour` or `weekday`: the panel's cards and transactions."""
@@ -97,16 +76,30 @@ class Tallies:
 
     def amount_quartiles(self, least_cards: int) -> Array:
         """Empty where too few cards have amounts."""
-        if (
-            len(self.engine.query(f"SELECT DISTINCT card FROM panel WHERE amount > 0 LIMIT {least_cards}"))
-            < least_cards
-        ):
+        priced = self.engine.query(f"SELECT DISTINCT card FROM panel WHERE amount > 0 LIMIT {least_cards}")
+        if len(priced) < least_cards:
             return np.empty(0)
         counts = self.engine.query("SELECT amount, count(*) AS n FROM panel WHERE amount > 0 GROUP BY amount")
         return np.quantile(counts["amount"], [0.25, 0.5, 0.75], weights=counts["n"].to_numpy(), method="inverted_cdf")
 
 
-def _not_one_cards(merchants: pl.DataFrame) -> pl.DataFrame:
+def _define_panel(engine: Engine, rows: str, cards: pl.DataFrame, merchants: pl.DataFrame, with_merchant: int) -> None:
+    made = pl.col("transactions")
+    panel_rows = max(_LEAST_PANEL_ROWS, _PANEL_SHARE * cards["transactions"].to_numpy().sum())
+    engine.register("panel_cards", cards.filter(made.cum_sum() - made < panel_rows).select("card", "number"))
+    engine.register("numbered", merchants.select("merchant", "number", is_dominant=made > DOMINANT * with_merchant))
+    details = {"hour": _HOUR, "weekday": _WEEKDAY}
+    if "amount" in engine.columns(rows):
+        details["amount"] = "t.amount"
+    listed = ", ".join(f"CASE WHEN m.is_dominant THEN NULL ELSE {sql} END AS {name}" for name, sql in details.items())
+    engine.define(
+        "panel",
+        f"""SELECT p.number AS card, m.number AS merchant, {listed} FROM {rows} t
+            JOIN panel_cards p ON t.card = p.card LEFT JOIN numbered m ON t.merchant = m.merchant""",
+    )
+
+
+def _without_private_extremes(merchants: pl.DataFrame) -> pl.DataFrame:
     """No card adds an extreme number of merchants that it alone uses."""
     most = max(most_for_one_card(merchants["only_card"].drop_nulls().value_counts()["count"]), 5)
     within = pl.col("only_card").is_null() | (pl.int_range(pl.len()).over("only_card") < most)

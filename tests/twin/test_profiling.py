@@ -33,8 +33,9 @@ def test_a_canary_cannot_be_recognised(source, profile, canary):
 
 
 def test_little_data_is_refused_and_few_victims_are_not_described(source):
-    with pytest.raises(cpc.CpcError, match="at least 20 cards"):
-        cpc.profile(source.filter(pl.col("card").is_in(source["card"].unique().sort()[:60].implode())))
+    for cards in (0, 1, 60):
+        with pytest.raises(cpc.CpcError, match="at least 20 cards"):
+            cpc.profile(source.filter(pl.col("card").is_in(source["card"].unique().sort()[:cards].implode())))
     few = cpc.profile(source.with_columns(fraud=pl.col("fraud") & (pl.col("fraud").cum_sum() < 20))).profile
     assert not few.signature and not any("fraud" in name or "victim" in name for name in few.figures)
 
