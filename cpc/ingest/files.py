@@ -54,7 +54,7 @@ def find_files(source: str | Path) -> list[Path]:
         require(manifest["complete"], f"{path} is the output of an interrupted run. Make it again.")
         folder = path / "transactions" if (path / "world.json").is_file() else path
         found = [file for file in folder.rglob("*") if file.is_file() and not _hidden(file.relative_to(folder))]
-        found = [file for file in found if not _is_result(file)]
+        found = list(set(found) - _earlier_results(found))
         if skipped := [file.name for file in found if file.suffix.lower() not in _SUFFIXES]:
             notice(f"Not data, so not read: {', '.join(sorted(skipped)[:5])}{' and more' * (len(skipped) > 5)}.")
         found = [file for file in found if file.suffix.lower() in _SUFFIXES]
@@ -69,9 +69,10 @@ def _hidden(path: Path) -> bool:
     return any(part.startswith((".", "_", "~$")) for part in path.parts)
 
 
-def _is_result(file: Path) -> bool:
-    """A result of an earlier run, saved among the input."""
-    return file.name in read_manifest(file.parent)["files"]
+def _earlier_results(files: list[Path]) -> set[Path]:
+    """What cpc itself saved among the input. A world's transactions lie a folder down, and are no result."""
+    folders = {file.parent for file in files}
+    return {folder / name for folder in folders for name in read_manifest(folder)["files"] if "/" not in name}
 
 
 def prepare(original: Path, scratch: Path) -> Iterator[File]:

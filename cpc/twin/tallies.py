@@ -26,9 +26,11 @@ class Tallies:
 
     @classmethod
     def of(cls, engine: Engine, rows: str) -> "Tallies":
-        summary = f"count(*) AS transactions, min(day) AS first_day, max(day) AS last_day, {DRAW} AS draw"
+        summary = f"count(*) AS transactions, {DRAW} AS draw"
         number = pl.int_range(pl.len(), dtype=pl.Int32)
-        cards = engine.query(f"SELECT card, {summary} FROM {rows} GROUP BY card").sort("draw", "transactions", "card")
+        cards = engine.query(
+            f"SELECT card, {summary}, min(day) AS first_day, max(day) AS last_day FROM {rows} GROUP BY card"
+        ).sort("draw", "transactions", "card")
         merchants = engine.query(f"""
             SELECT merchant, {summary}, CASE WHEN min(card) = max(card) THEN min(card) END AS only_card
             FROM {rows} WHERE merchant IS NOT NULL GROUP BY merchant""")
