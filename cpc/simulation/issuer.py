@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from cpc.compiled import kernel
 from cpc.scenario.settings import Issuer
 from cpc.simulation.frauds import CAUSES, Frauds
 from cpc.tables import DAY_SECONDS, Array
@@ -56,7 +56,7 @@ def settle(frauds: Frauds, issuer: Issuer, end: int, rng: np.random.Generator) -
     return Outcome(frauds[alive], reported[alive], frauds.consumer[closing], closes_at[closing])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _close_cards(consumer: Array, second: Array, stolen_at: Array, reported: Array) -> tuple[Array, Array]:
     """Which frauds find their card still open, and the closing time that each card's earliest report sets."""
     alive, closes_at = np.empty(len(consumer), np.bool_), np.empty(len(consumer), np.int64)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from cpc.compiled import kernel
 from cpc.scenario.settings import Scenario
 from cpc.simulation.clock import Clock
 from cpc.simulation.consumers import Consumers
@@ -86,7 +86,7 @@ def draw_terminals(merchants: Merchants, merchant: Array, rng: np.random.Generat
     return (rng.integers(0, 1 << 16, len(merchant), np.uint16) * merchants.terminals.take(merchant)) >> 16
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def looked_up(table: Array, index: Array) -> Array:
     """table[index], without numpy's copy of the index as 64-bit numbers."""
     found = np.empty(len(index), table.dtype)
@@ -95,7 +95,7 @@ def looked_up(table: Array, index: Array) -> Array:
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _arrivals(offsets: Array, gaps: Array, opens: Array, closes: Array, seconds_at: Array) -> Array:
     """Sorted Poisson arrivals without a sort: n + 1 exponential gaps, scaled to fill the card's open period."""
     second = np.empty(offsets[-1], np.int32)
@@ -114,7 +114,7 @@ def _arrivals(offsets: Array, gaps: Array, opens: Array, closes: Array, seconds_
     return second
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _shop(offsets: Array, second: Array, draws: Array, tastes: tuple, trips: tuple, pools: tuple) -> Array:
     homes, online, favourite_draws, loyalty, favouritism = tastes
     stays, phases, stays_per_second = trips
@@ -155,7 +155,7 @@ def _shop(offsets: Array, second: Array, draws: Array, tastes: tuple, trips: tup
     return merchant
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _row_from(offsets: Array, second: Array, consumers: Array, seconds: Array) -> Array:
     rows = np.empty(len(consumers), np.int64)
     for number, consumer in enumerate(consumers):
@@ -167,7 +167,7 @@ def _row_from(offsets: Array, second: Array, consumers: Array, seconds: Array) -
     return rows
 
 
-@njit(cache=True)
+@kernel
 def _alias_tables(weights: Array, starts: Array) -> tuple[Array, Array]:
     """Vose's method: each light slot is topped up from a heavy one."""
     keep, alias, stack = np.empty(len(weights)), np.empty(len(weights), np.int64), np.empty(len(weights), np.int64)

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from cpc.compiled import kernel
 from cpc.tables import Array
 
 _GROWTH = 1.5
@@ -66,7 +66,7 @@ def nearest(points: Array, centres: Array) -> tuple[Array, Array]:
     return distances.argmin(axis=1), distances.min(axis=1)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _absorb(
     centroids: Array, mass: Array, count: int, points: Array, weights: Array, thresholds: Array
 ) -> tuple[int, int]:

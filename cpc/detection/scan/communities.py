@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from cpc.compiled import kernel
 from cpc.detection.scan.sites import NONE, Sites
 from cpc.detection.scan.survey import Survey
 from cpc.tables import Array
@@ -95,7 +95,7 @@ def _neighbours(own: Array, other: Array, count: int) -> tuple[Array, Array]:
     return np.searchsorted(keys, np.arange(count + 1) << 32), (keys & 0xFFFFFFFF).astype(np.int32)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _adopt(offsets: Array, others: Array, labels: Array, degrees: Array, count: int) -> Array:
     """Each node takes the label that it has the most links to, beyond what chance would give."""
     mass, links = np.zeros(count + 1), np.zeros(count + 1)

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from cpc.compiled import kernel
 from cpc.detection.scan.hypotheses import Periods
 from cpc.detection.scan.spells import MOST_SPELLS, Baseline, Spells
 from cpc.detection.scan.visits import Visits
@@ -61,7 +61,7 @@ def weigh(
     )
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def log_factor(observed: float, expected: float, all_observed: float, all_expected: float, least: float) -> float:
     """The log Bayes factor for a rise of `least` times or more, by Laplace's approximation.
 
@@ -81,7 +81,7 @@ def log_factor(observed: float, expected: float, all_observed: float, all_expect
     return max(ratio - 0.5 * (surprise + math.log1p(LOG_RISE_VARIANCE * information)), NO_EVIDENCE)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _exposures(
     visits: tuple, spells: tuple, cumulative: Array, delays: Array, scale: float, first: int, last: int
 ) -> tuple:
@@ -119,7 +119,7 @@ def _exposures(
     return plain, rows, special
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _weigh(
     visits: tuple, spells: tuple, baseline: tuple, windows: Array, periods: tuple, scale: float, least: float
 ) -> tuple[Array, Array]:

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-from numba import njit
 
+from cpc.compiled import kernel
 from cpc.detection.scan.evidence import LEAST_LEAK
 from cpc.detection.scan.sites import NONE, Sites
 from cpc.detection.scan.spells import Spells
@@ -64,7 +64,7 @@ class Screen:
                 yield Visits.ordered(site[rows.unit], rows.tick, spell, len(self.sites), self.spells)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _score(visits: tuple, spells: tuple, chance: Array, traffic: Array, scores: Array, cores: int, core: int) -> None:
     offsets, tick, spell, previous = visits
     leaves, weights, following = spells
@@ -104,7 +104,7 @@ def _score(visits: tuple, spells: tuple, chance: Array, traffic: Array, scores: 
                     row += 1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def _best_run(observed: Array, expected: Array, best: float) -> float:
     for first in range(len(expected)):
         seen, due = 0.0, 0.05  # a site's traffic is known only on average, so a tiny expectation is not believed

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
-from numba import njit
 
+from cpc.compiled import kernel
 from cpc.tables import Array
 
 MOST_SPELLS = 3  # that one visit can expose, so that no single card makes a case
@@ -147,7 +147,7 @@ def _risk_from_activity(spells: Spells) -> Array:
     return np.exp(design @ fit)[bins]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _spell_at(card: Array, tick: Array, victim: Array, leaves: Array, following: Array) -> Array:
     found = np.empty(len(card), np.int32)
     for row in range(len(card)):

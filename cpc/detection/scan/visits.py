@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from cpc.compiled import kernel
 from cpc.detection.scan.spells import Spells
 from cpc.tables import Array
 
@@ -50,7 +50,7 @@ class Visits:
         return self.spells.with_later(self.spell[inside][first], self.tick[inside][first].astype(np.int32))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _packed(site: Array, tick: Array, spell: Array) -> Array:
     keys, count = np.empty(len(site), np.int64), 0
     for row in range(len(site)):
@@ -59,7 +59,7 @@ def _packed(site: Array, tick: Array, spell: Array) -> Array:
     return keys[:count]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _unpacked(keys: Array, sites: int, card_of: Array) -> tuple[Array, Array, Array, Array]:
     offsets, latest = np.zeros(sites + 1, np.int64), np.zeros(len(card_of), np.int64)
     tick, previous = np.empty(len(keys), np.int16), np.empty(len(keys), np.int16)
