@@ -129,9 +129,6 @@ def detect(
         if is_scan and settings.exploit_start:
             notes.append("scan finds the exploit's dates itself, so it did not use --exploit-start and --exploit-end.")
         ranking = run_method(chosen, engine, settings) if intake.frauds else Ranking.empty()
-    for reason, rows in ranking.set_aside.items():
-        intake.set_aside[reason], intake.rows = rows, intake.rows - rows
-        notes.append(f"{counted(rows, 'row')} set aside: {reason.replace('_', ' ')}.")
     asked = {"method": chosen.name, "top": top, "exploit_start": window[0], "exploit_end": window[1], "as_of": as_of}
     asked |= {
         "reporting_lag": reporting_lag,

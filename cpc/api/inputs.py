@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 from cpc.engine.base import Compute, Engine, is_spark_frame
 from cpc.engine.opening import open_engine
 from cpc.errors import CpcError, require, suggestion
+from cpc.ingest.as_of import define_transactions
 from cpc.ingest.intake import Intake
 from cpc.ingest.options import Columns, Reading
 from cpc.ingest.transactions import load_transactions
@@ -38,6 +39,7 @@ class InputOptions(ComputeOptions, total=False):
     terminal: str | None
     group: str | None
     status: str | None
+    entry_mode: str | None
     fraud_value: str | None
     date_format: str | None
     decimal_mark: str | None
@@ -76,6 +78,7 @@ def open_input(source: Source, options: InputOptions) -> Iterator[Opened]:
     reading = Reading(columns, options.get("fraud_reports"), options.get("where"))
     with open_engine(compute) as engine:
         intake = load_transactions(engine, source, reading)
+        define_transactions(engine, "loaded")
         if path := options.get("save_columns"):
             intake.mapping(reading).save(path)
         settings = {"input": described(source), **columns.given(), "fraud_reports": described(reading.fraud_reports)}

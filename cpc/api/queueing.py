@@ -14,6 +14,7 @@ from cpc.detection.warming import warm_up_scan
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.intake import Intake
 from cpc.ingest.lists import VERDICTS, read_verdicts
+from cpc.ingest.period import period_of
 from cpc.progress import notice
 from cpc.review.daily import CHECKS, todays_checks
 from cpc.review.selection import Desk
@@ -62,8 +63,8 @@ def queue(
         engine = opened.engine
         past = VERDICTS.to_frame() if verdicts is None else read_verdicts(verdicts, opened.columns)
         define_transactions(engine, "loaded", as_of)
-        last_day = engine.query("SELECT max(day) AS day FROM transactions").item()
-        today = None if last_day is None else as_of or to_date(last_day)
+        period = period_of(engine)
+        today = None if period is None else as_of or to_date(period.last_day)
         past = past.filter(pl.col("date") <= as_of) if as_of else past
         if today and len(late := past.filter(pl.col("date") > today + _AHEAD)):
             place, dated = late.select("place", "date").row(0)

@@ -83,6 +83,7 @@ INPUT = {
     "terminal": optional("COL", "The terminal within a merchant."),
     "group": optional("COL", "A chain, processor or vendor that many merchants share."),
     "status": optional("COL", "The card's status; closed cards are never listed for reissue."),
+    "entry_mode": optional("COL", "How the card was read: words, or ISO 8583 codes."),
     "date_format": optional("FORMAT", "day-first, month-first, or a format such as %d/%m/%Y."),
     "decimal_mark": optional("MARK", "The amounts' decimal mark: a point or a comma."),
     "fraud_reports": optional("FILE", "Claims, by transaction id or by card and date."),

@@ -79,7 +79,6 @@ class Ranking:
     cards_at_risk: pl.DataFrame = field(default_factory=CARDS_AT_RISK.to_frame)
     cases: list[Case] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    set_aside: dict[str, int] = field(default_factory=dict)
     places: pl.DataFrame | None = None  # each merchant's chain and community of customers
 
     @classmethod

@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-import polars as pl
-
 from cpc.engine.base import Engine
+from cpc.ingest.period import period_of
 
 if TYPE_CHECKING:
     from cpc.detection.scan.overview import Overview
@@ -12,12 +11,9 @@ if TYPE_CHECKING:
 
 def define_ordinary(engine: Engine, rows: str) -> tuple[int, int]:
     """Define `ordinary`: the rows, less outer days with hardly any. Return its first and last day."""
-    days = engine.query(f"SELECT day, count(*) AS n FROM {rows} GROUP BY day ORDER BY day")
-    # Judged against the day of the median row, so that a long thin tail of late rows can't set the standard.
-    usual = days.sort("n").filter(pl.col("n").cum_sum() >= pl.col("n").sum() / 2)["n"].first()
-    busy = days.filter(pl.col("n") >= 0.3 * pl.lit(usual))["day"].to_list() or [0]
-    engine.define("ordinary", f"SELECT * FROM {rows} WHERE day BETWEEN {busy[0]} AND {busy[-1]}")
-    return busy[0], busy[-1]
+    first, last, _ = period_of(engine) or (0, 0, 0)
+    engine.define("ordinary", f"SELECT * FROM {rows} WHERE day BETWEEN {first} AND {last}")
+    return first, last
 
 
 def define_unexposed(engine: Engine) -> "Overview":

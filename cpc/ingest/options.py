@@ -27,6 +27,7 @@ class Columns:
     terminal: str | None = None
     group: str | None = None
     status: str | None = None
+    entry_mode: str | None = None
     fraud_value: str | None = None
     date_format: str | None = None
     decimal_mark: str | None = None

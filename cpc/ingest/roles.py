@@ -72,17 +72,38 @@ TRANSACTIONS: Vocabulary = {
         "status",
     ),
     "category": ("(merchant)?category|mcc",),
-    "region": ("(merchant)?region",),
+    "transaction_type": (f"{_TX}(type|kind)|proc(essing)?code", "type|kind"),
+    "entry_mode": (
+        "(pos|card|pan)?entry(mode|method|type)?(code)?|posmode",
+        "usechip|(card)?(read|input)mode",
+    ),
+    "region": ("(merchant)?region", f"{_SHOP}?(city|town|place|location)"),
     "online": ("(is)?online",),
 }
 # These never stop a run: where two columns fit equally, the role stays empty.
-_NEVER_ASKED = ("name", "outcome", "category", "region", "online", "status", "transaction_id")
+_NEVER_ASKED = ("name", "outcome", "category", "region", "online", "status", "transaction_id", "transaction_type",
+"entry_mode")
+    "name",
+    "outcome",
+    "category",
+    "region",
+    "online",
+    "status",
+    "transaction_id",
+    "transaction_type",
+    "entry_mode",
+)
 _CLOCK = f"{_TX}?(local)?(time|tm)(ofday)?{_ZONE}"
 _CARD_STATES = "open|active|closed|blocked|cancel|inactive|lost|stolen|expired|reissued"
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower())
+
+
+def sql_name(role: str) -> str:
+    """The role's column in SQL, where `group` and `time` are keywords."""
+    return {"group": "chain", "time": "happened"}.get(role, role)
 
 
 def option(role: str) -> str:

@@ -13,13 +13,12 @@ from cpc.errors import CpcError
 from cpc.ingest.ids import check_ids, check_unrounded, id_reading
 from cpc.ingest.options import Columns
 from cpc.ingest.raw import Raw, check_rows_whole, is_typed, locate, open_raw, unreadable
-from cpc.ingest.roles import Chosen, Vocabulary, choose, option, recognised
+from cpc.ingest.roles import Chosen, Vocabulary, choose, option, recognised, sql_name
 from cpc.ingest.values import ValueReader
 
 _IDS = ("card", "merchant", "terminal", "group", "transaction_id")
 _TIMES = ("time", "reported_at", "window_start", "window_end")
 _FLAGS = ("fraud", "alert")
-_SQL_NAMES = {"group": "chain", "time": "happened"}
 
 
 @dataclass(frozen=True)
@@ -44,10 +43,6 @@ class Staged:
 
     def locate(self, value: str) -> str:
         return locate(self.raws, value)
-
-
-def sql_name(role: str) -> str:
-    return _SQL_NAMES.get(role, role)
 
 
 def stage(

@@ -1,22 +1,45 @@
-"""Rows that already have the standard columns, as a table for methods."""
+"""The table that methods read."""
 
 import polars as pl
 
-from cpc.engine.base import Compute, Engine
+from cpc.engine.base import Compute, Engine, identifier
 from cpc.engine.duck import DuckEngine
+from cpc.ingest.as_of import define_transactions
+from cpc.ingest.labels import is_declined, is_refund, sort_labels
+from cpc.ingest.refunds import without_refunds
+from cpc.ingest.roles import TRANSACTIONS, choose, sql_name
 from cpc.tables import DAY_MICROSECONDS
+
+PASSED_ON = ("name", "reported_at", "terminal", "group", "entry_mode", "category", "region", "online")
 
 
 def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
-    """A local engine in which rows that already have the standard columns are `loaded`, and are the `transactions`."""
+    """A local engine whose `loaded` and `transactions` are a simulated world's rows, which need no checks."""
     engine = DuckEngine(Compute(threads=threads))
     engine.register("world", rows)
-    for name in ("loaded", "transactions"):
-        engine.define(name, with_day_numbers("*", "world"))
+    chosen = {role: names[0] for role, names in choose(rows.head(100), TRANSACTIONS, {}, "The world").items()}
+    columns = {name: identifier(name) for name in rows.columns}
+    columns |= {sql_name(role): identifier(chosen[role]) for role in PASSED_ON if role in chosen}
+    for role, flag, meaning in (("outcome", "declined", is_declined), ("transaction_type", "refund", is_refund)):
+        if role in chosen:
+            labels = sort_labels(engine, "world", identifier(chosen[role]), chosen[role], meaning, None)
+            columns[flag] = labels.among(labels.yes)
+    if "amount" in columns:
+        columns["amount"] = "abs(amount)"
+    engine.define("standard", f"SELECT {select_list(columns)} FROM world")
+    if "refund" in columns:
+        engine.define("purchases", without_refunds(engine, "standard"), keep=True)
+    engine.define("loaded", with_day_numbers("purchases" if "refund" in columns else "standard"))
+    engine.define("loaded_days", "SELECT day, count(*) AS n FROM loaded GROUP BY day", keep=True)
+    define_transactions(engine, "loaded")
     return engine
 
 
-def with_day_numbers(columns: str, rows: str) -> str:
+def select_list(columns: dict[str, str]) -> str:
+    return ", ".join(f"{value} AS {identifier(name)}" for name, value in columns.items())
+
+
+def with_day_numbers(rows: str) -> str:
     """Methods count in whole numbers, on which every engine agrees: microseconds and days since 1970."""
-    timed = f'SELECT *, epoch_us("timestamp") AS moment FROM (SELECT {columns} FROM {rows}) c'
+    timed = f'SELECT *, epoch_us("timestamp") AS moment FROM {rows}'
     return f"SELECT *, CAST(moment // {DAY_MICROSECONDS} AS INTEGER) AS day FROM ({timed}) m"

@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from cpc.engine.base import Engine, QueryError, identifier, literals
+from cpc.engine.base import Engine, QueryError, identifier
 from cpc.engine.duck import check_one_select
 from cpc.errors import CpcError, require
 from cpc.ingest.claims import match_claims
 from cpc.ingest.intake import Intake
+from cpc.ingest.labels import is_closed, is_declined, is_refund, sort_labels
 from cpc.ingest.options import Columns, Reading
-from cpc.ingest.roles import TRANSACTIONS, plain
-from cpc.ingest.staging import Form, Staged, sql_name, stage
-from cpc.ingest.standard import with_day_numbers
+from cpc.ingest.period import without_strays
+from cpc.ingest.refunds import without_refunds
+from cpc.ingest.roles import TRANSACTIONS, sql_name
+from cpc.ingest.staging import Form, Staged, stage
+from cpc.ingest.standard import PASSED_ON, select_list, with_day_numbers
 from cpc.progress import notice
 from cpc.text import counted, mask_card_numbers
-
-_DECLINED = "declin|denied|reject|refus|not hono|insufficient|^d$"
-_PASSED_ON = ("name", "reported_at", "terminal", "group", "status", "category", "region", "online")
 
 
 def load_transactions(engine: Engine, source: Any, reading: Reading, name: str = "loaded") -> Intake:
@@ -49,7 +49,14 @@ def load_transactions(engine: Engine, source: Any, reading: Reading, name: str =
             columns["reported_at"] = f"coalesce(claim_reported_at, {columns.get('reported_at', 'NULL')})"
     if reading.where:
         rows = _filtered(engine, intake, rows, staged, columns, reading.where)
-    engine.define(name, with_day_numbers(", ".join(f"{value} AS {column}" for column, value in columns.items()), rows))
+    engine.define("standard", f"SELECT {select_list(columns)} FROM {rows}")
+    rows = _narrow(engine, intake, "refund", without_refunds(engine, "standard")) if "refund" in columns else "standard"
+    engine.define("dated", with_day_numbers(rows))
+    days = without_strays(engine.query("SELECT day, count(*) AS n FROM dated GROUP BY day ORDER BY day"))
+    engine.register("loaded_days", days)
+    inside = f"day BETWEEN {days['day'][0]} AND {days['day'][-1]}" if len(days) else "true"
+    rows = _narrow(engine, intake, "stray_date", f"SELECT * FROM dated WHERE {inside}", int(days["n"].sum()))
+    engine.define(name, f"SELECT * FROM {rows}")
     intake.frauds, intake.without_merchant = engine.count(name, "fraud"), engine.count(name, "merchant IS NULL")
     require(
         intake.without_merchant < intake.rows or not intake.rows,
@@ -70,7 +77,7 @@ def _narrow(engine: Engine, intake: Intake, reason: str, sql: str, left: int | N
 
 def _columns(engine: Engine, rows: str, staged: Staged) -> dict[str, str]:
     chosen = staged.chosen
-    columns = {"card": "card", "merchant": "merchant", '"timestamp"': "happened", "fraud": "false"}
+    columns = {"card": "card", "merchant": "merchant", "timestamp": "happened", "fraud": "false"}
     if "fraud" in chosen:
         columns["fraud"] = "coalesce(fraud, false)" if engine.count(rows, "fraud IS NULL") else "fraud"
     if "amount" in chosen:
@@ -79,15 +86,19 @@ def _columns(engine: Engine, rows: str, staged: Staged) -> dict[str, str]:
             columns["currency"] = "upper(trim(CAST(currency AS VARCHAR)))"
         elif "amount_sign" in engine.columns(rows):
             columns["currency"] = "amount_sign"
-    if "outcome" in chosen:
-        name, yes = plain(chosen["outcome"][0]), ("1", "true", "yes", "y")
-        text = "lower(trim(CAST(outcome AS VARCHAR)))"
-        flags = {"declined": f"{text} IN ({literals(yes)})", "approved": f"{text} NOT IN ({literals(yes)})"}
-        declined = flags.get(name.removeprefix("is"), f"regexp_matches({text}, '{_DECLINED}')")
-        if "resp" in name:  # ISO 8583 response codes, all but those that approve
-            declined = f"({declined} OR TRY_CAST({text} AS INTEGER) NOT IN (0, 8, 10, 11, 16, 85))"
-        columns["declined"] = f"coalesce({declined}, false)"
-    return columns | {sql_name(role): sql_name(role) for role in _PASSED_ON if role in chosen}
+    flags = (
+        ("outcome", "declined", is_declined),
+        ("transaction_type", "refund", is_refund),
+        ("status", "closed", is_closed),
+    )
+    for role, flag, meaning in flags:
+        if role in chosen:
+            labels = sort_labels(engine, rows, role, chosen[role][0], meaning, None)
+            columns[flag] = labels.among(labels.yes)
+    if "amount" in chosen and engine.count(rows, "amount < 0"):
+        columns["refund"] = f"({columns.get('refund', 'false')} OR coalesce(amount < 0, false))"
+        columns["amount"] = f"abs({columns['amount']})"
+    return columns | {sql_name(role): sql_name(role) for role in PASSED_ON if role in chosen}
 
 
 def _check_two_digit_years(engine: Engine, rows: str, staged: Staged, columns: Columns) -> None:

@@ -59,7 +59,7 @@ class Tallies:
 
     def habits(self) -> pl.DataFrame:
         """One row per card of the panel."""
-        amount = ", median(abs(amount)) AS median_amount" * self.has_amounts
+        amount = ", median(amount) AS median_amount" * self.has_amounts
         habits = self.engine.query(f"""
             SELECT card, count(*) AS transactions, count(hour) AS timed,
                    count(CASE WHEN hour < 6 THEN 1 END) AS night_share,

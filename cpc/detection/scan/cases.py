@@ -17,8 +17,6 @@ from cpc.tables import Array, conform, scalar
 HORIZON = 90  # ticks ahead that a card's chance of fraud covers
 _HALF_LIFE = 20  # of the raised risk, at delays longer than any yet seen
 _HELD_BACK = 0.1  # thieves are assumed to keep this share of a leak's harm for later
-_CLOSED_WORDS = "clos|block|cancel|(in|de|not )activ|terminat|lost|stolen|expir|reissu|replac"
-_CLOSED = rf"(?i)^\s*(c$|(card |account |hard )?({_CLOSED_WORDS}))"
 _LOSS_TICKS = 30  # fraud this soon after a victim's first counts as lost to the leak
 _SHOWN = 8
 
@@ -126,15 +124,13 @@ def _cards_at_risk(
         fraud_chance=chance.round(4),
         expected_loss=(chance * loss).round(2),
     )
-    if "status" in survey.columns:
+    if "closed" in survey.columns:
         survey.engine.register("scan_exposed", cards.select("card"))
         states = survey.engine.query("""
-            SELECT t.card, CAST(t.status AS VARCHAR) AS status, max(t.moment) AS moment
-            FROM scanned t JOIN scan_exposed c ON t.card = c.card WHERE t.status IS NOT NULL GROUP BY 1, 2""")
+            SELECT t.card, t.closed, max(t.moment) AS moment
+            FROM scanned t JOIN scan_exposed c ON t.card = c.card WHERE t.closed IS NOT NULL GROUP BY 1, 2""")
         latest = states.filter(pl.col("moment") == pl.col("moment").max().over("card"))
-        cards = cards.join(
-            latest.filter(pl.col("status").str.contains(_CLOSED)), on="card", how="anti", maintain_order="left"
-        )
+        cards = cards.join(latest.filter("closed"), on="card", how="anti", maintain_order="left")
     action = pl.when(pl.col("expected_loss") > settings.reissue_cost).then(pl.lit("reissue")).otherwise(pl.lit("watch"))
     return cards.with_columns(currency=pl.lit(currency or None, pl.String), action=action)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from cpc.detection.scan.timeline import Timeline, days_without_strays
+from cpc.detection.scan.timeline import Timeline
 from cpc.engine.base import Engine
 from cpc.tables import Array
 
@@ -31,7 +31,6 @@ class Survey:
     cards: pl.DataFrame  # card, n, first, last, draw, number
     units: pl.DataFrame  # merchant, terminal, chain, name, n, first, last, draw, number
     frauds: pl.DataFrame  # card (its number), merchant, tick, amount, currency
-    stray_rows: int
 
     @classmethod
     def of(cls, engine: Engine) -> "Survey":
@@ -39,10 +38,6 @@ class Survey:
         engine.define("scanned", "SELECT * FROM transactions")
         by_card = f"SELECT card, {_SUMMARY} FROM scanned GROUP BY card"
         cards = engine.query(by_card, "Summarising cards")
-        first, last, strays = days_without_strays(engine, *_extent(cards))
-        if strays:
-            engine.define("scanned", f"SELECT * FROM transactions WHERE day BETWEEN {first} AND {last}")
-            cards = engine.query(by_card, "Summarising cards")
         timeline = Timeline.spanning(*_extent(cards))
         cards = _numbered(cards, timeline, ["card"])
 
@@ -56,7 +51,7 @@ class Survey:
             pl.lit(None, pl.String).alias(name) for name in ("terminal", "chain", "name") if name not in columns
         )
 
-        amount = "abs(amount)" if "amount" in columns else "CAST(NULL AS DOUBLE)"
+        amount = "amount" if "amount" in columns else "CAST(NULL AS DOUBLE)"
         amount = f"CASE WHEN declined THEN 0 ELSE {amount} END" if {"declined", "amount"} <= {*columns} else amount
         currency = "coalesce(currency, '')" if "currency" in columns else "''"
         frauds = engine.query(f"""
@@ -71,7 +66,6 @@ class Survey:
             cards,
             units,
             frauds.sort("card", "tick", "amount", "merchant", "currency"),
-            strays,
         )
 
     @property

@@ -41,14 +41,12 @@ def conclude(contest: Contest, settings: Settings, findings: pl.DataFrame, notes
             "Without cards that stayed clean to compare with, only the timing of "
             "the fraud can point to a merchant, so a leak may be missed and the expected victims are too high.",
         ]
-    set_aside = {"stray_date": scene.survey.stray_rows} if scene.survey.stray_rows else {}
     return Ranking(
         pl.DataFrame(rows, SUSPECTS),
         findings,
         cards.unique("card", keep="first", maintain_order=True),
         cases,
         notes,
-        set_aside,
     )
 
 

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.tables import DAY_MICROSECONDS, Array, day_number, to_date
 
 MAX_DAYS = 3_660
 _FEW_DAYS = 4
-_STRAY_GAP_DAYS = 120
-_STRAY_SHARE, _MOST_STRAYS = 0.01, 0.1  # of the rows: in one run of days, and in all
 
 
 @dataclass(frozen=True)
@@ -57,17 +54,3 @@ class Timeline:
             day * DAY_MICROSECONDS // self.step - self.origin for day in (day_number(first), day_number(last) + 1)
         )
         return max(start, 0), min(stop, self.length) - 1
-
-
-def days_without_strays(engine: Engine, first: int, last: int) -> tuple[int, int, int]:
-    """The first and last day to read, and the rows outside them: a few that lie months from all others."""
-    first_day, last_day = first // DAY_MICROSECONDS, last // DAY_MICROSECONDS
-    if last_day - first_day <= _STRAY_GAP_DAYS:
-        return first_day, last_day, 0
-    days, rows = engine.query("SELECT day, count(*) AS n FROM transactions GROUP BY day ORDER BY day").to_numpy().T
-    run = np.cumsum(np.diff(days, prepend=days[0]) > _STRAY_GAP_DAYS)
-    sizes = np.bincount(run, rows)
-    real = np.flatnonzero((sizes > max(_STRAY_SHARE * rows.sum(), 1)) | (sizes == sizes.max()))
-    real = real if sizes[real].sum() >= (1 - _MOST_STRAYS) * rows.sum() else run
-    kept = (run >= real[0]) & (run <= real[-1])
-    return int(days[kept][0]), int(days[kept][-1]), int(rows[~kept].sum())
