@@ -3,14 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
-from cpc.text import mask_card_numbers, printable
+from cpc.text import printable
 
 
 class CpcError(Exception):
     """Bad input or usage. The message names the cause and the way out, and never holds a whole card number."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(printable(mask_card_numbers(message)))
+        super().__init__(printable(message))
 
 
 def suggestion(word: str, options: Iterable[str]) -> str:
@@ -25,3 +25,8 @@ def suggestion(word: str, options: Iterable[str]) -> str:
 def require(condition: object, message: str) -> None:
     if not condition:
         raise CpcError(message)
+
+
+def check_version(found: object, supported: int, source: object) -> None:
+    """Refuse a stored file whose format this release doesn't know."""
+    require(found == supported, f"{source} has format_version {found}, and this cpc reads {supported}. Upgrade cpc.")

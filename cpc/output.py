@@ -1,24 +1,32 @@
-"""Output appears whole or not at all, and replaces only what cpc wrote."""
+"""Output appears whole or not at all, and replaces only what the same command wrote."""
 
 import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cpc.errors import CpcError, require
+from cpc.errors import CpcError, check_version, require
+from cpc.masking import masked
 
 if TYPE_CHECKING:
     import polars as pl
 
+FORMAT_VERSION = 1  # of results, worlds and manifests
 MANIFEST = ".cpc-manifest.json"
+CONTROLS = r"[\x00-\x1f\x7f-\x9f]"
 _STAGING = ".cpc-partial"
 
 
 def to_json(document: dict[str, Any]) -> str:
-    return json.dumps(document, indent=2, default=str, allow_nan=False) + "\n"
+    return json.dumps(document, indent=2, default=lambda value: masked(str(value)), allow_nan=False) + "\n"
+
+
+def write_text(path: Path, text: str) -> None:
+    """The same bytes on every platform."""
+    path.write_text(text, encoding="utf-8", newline="\n")
 
 
 def write_file(path: Path, text: str, signature: str) -> None:
@@ -27,18 +35,24 @@ def write_file(path: Path, text: str, signature: str) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(text, encoding="utf-8")
+        write_text(partial, text)
         partial.replace(path)
+    except OSError as error:
+        raise _not_written(path, error) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def starts_with(path: Path, signatures: str | tuple[str, ...]) -> bool:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(200).startswith(signatures)
 
 
 def check_file(path: Path, signature: str) -> None:
     require(not path.is_dir(), f"{path} is a folder. Name a file.")
-    if path.exists():
-        with path.open("rb") as file:
-            start = file.read(len(signature))
-        require(start in (b"", signature.encode()), f"{path} exists and cpc didn't write it. Choose another name.")
+    if path.exists() and path.stat().st_size:
+        require(starts_with(path, signature), f"{path} exists and cpc didn't write it. Choose another name.")
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -47,7 +61,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not path.is_file():
         return {"command": None, "files": [], "complete": True}
     try:
-        manifest = json.loads(path.read_text())
+        manifest = json.loads(path.read_bytes())
+        check_version(manifest["format_version"], FORMAT_VERSION, path)
         inside = [name for name in manifest["files"] if (folder / name).resolve().is_relative_to(folder.resolve())]
         return {"command": manifest["command"], "files": inside, "complete": manifest["complete"]}
     except (ValueError, KeyError, TypeError) as error:
@@ -55,13 +70,12 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def check_folder(folder: Path, command: str, inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before any work, a folder whose replacement would lose a world or this run's own input."""
+    """Refuse, before any work, a folder whose replacement would lose another command's results or this run's input."""
     require(not folder.exists() or folder.is_dir(), f"--out {folder} is a file. Name a folder.")
     manifest = read_manifest(folder)
-    require(
-        manifest["command"] != "simulate" or command == "simulate",
-        f"--out {folder} holds a simulated world, which this would replace. Choose another folder.",
-    )
+    if manifest["command"] not in (None, command) and any((folder / name).exists() for name in manifest["files"]):
+        held = "a simulated world" if manifest["command"] == "simulate" else f"the results of cpc {manifest['command']}"
+        raise CpcError(f"--out {folder} holds {held}, which this would replace. Choose another folder.")
     replaced = {(folder / name).resolve() for name in manifest["files"]}
     for path in inputs:
         require(path.resolve() not in replaced, f"--out {folder} would replace the input {path}. Copy it elsewhere.")
@@ -70,6 +84,7 @@ def check_folder(folder: Path, command: str, inputs: Iterable[Path] = ()) -> Non
 @contextmanager
 def staged(folder: Path, command: str) -> Iterator[Path]:
     """A hidden folder to write into. On success its files take the place of cpc's previous ones in `folder`."""
+    import polars as pl
     from filelock import FileLock, Timeout
 
     check_folder(folder, command)
@@ -82,16 +97,26 @@ def staged(folder: Path, command: str) -> Iterator[Path]:
     except Timeout as error:
         raise CpcError(f"Another cpc run is writing to {folder}. Wait for it, or choose another folder.") from error
     try:
-        shutil.rmtree(staging / "new", ignore_errors=True)  # left by a killed run
-        (staging / "new").mkdir()
+        for name in ("new", "old"):
+            shutil.rmtree(staging / name, ignore_errors=True)  # left by a killed run
+            (staging / name).mkdir()
         yield staging / "new"
-        _publish(staging / "new", folder, command)
+        _publish(staging, folder, command)
+    except (OSError, pl.exceptions.ComputeError) as error:  # polars reports a failed write in either way
+        raise _not_written(folder, error) from None
     finally:
         lock.release()
         shutil.rmtree(staging, ignore_errors=True)
         if created:
             with suppress(OSError):
                 folder.rmdir()
+
+
+def _not_written(path: Path, error: Exception) -> CpcError:
+    return CpcError(
+        f"{path} was left as it was, since writing failed: {error}. Close any program that has its files open, and "
+        "check the permissions and the free space."
+    )
 
 
 def check_names(folder: Path, names: Iterable[str]) -> None:
@@ -101,32 +126,49 @@ def check_names(folder: Path, names: Iterable[str]) -> None:
         require(not foreign, f"{folder / name} exists and cpc didn't write it. Move it, or choose another --out.")
 
 
-def _publish(new: Path, folder: Path, command: str) -> None:
+def _publish(staging: Path, folder: Path, command: str) -> None:
+    """Swap the files by renaming, which is instant. If any step fails, those before it are undone."""
+    new = staging / "new"
     names = sorted(path.relative_to(new).as_posix() for path in new.rglob("*") if path.is_file())
     check_names(folder, names)
-    old = read_manifest(folder)["files"]
-    # Both manifests and all folders are made first, so that a full disk strikes before anything is replaced.
-    during, after = new.parent / "during", new.parent / "after"
-    during.write_text(to_json({"format_version": 1, "command": command, "files": old + names, "complete": False}))
-    after.write_text(to_json({"format_version": 1, "command": command, "files": names, "complete": True}))
+    old = [name for name in read_manifest(folder)["files"] if os.path.lexists(folder / name)]
+    # The manifests and all folders are made first, so that a full disk strikes before anything is replaced.
+    for name, files, complete in (("during", old + names, False), ("after", names, True)):
+        manifest = {"format_version": FORMAT_VERSION, "command": command, "files": files, "complete": complete}
+        write_text(staging / name, to_json(manifest))
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    during.replace(folder / MANIFEST)
-    for number, name in enumerate(old):  # renaming is instant; deleting large files is not
-        with suppress(FileNotFoundError):
-            (folder / name).rename(new.parent / f"old-{number}")
-    for name in names:
-        (new / name).rename(folder / name)
-    after.replace(folder / MANIFEST)
+    moves = [(folder / name, staging / "old" / str(number)) for number, name in enumerate(old)]
+    moves += [(new / name, folder / name) for name in names]
+    with ExitStack() as undo:
+        if (folder / MANIFEST).exists():
+            undo.callback(os.replace, shutil.copy(folder / MANIFEST, staging / "before"), folder / MANIFEST)
+        else:
+            undo.callback((folder / MANIFEST).unlink, missing_ok=True)
+        (staging / "during").replace(folder / MANIFEST)
+        for source, target in moves:
+            source.rename(target)
+            undo.callback(target.rename, source)
+        (staging / "after").replace(folder / MANIFEST)
+        undo.pop_all()
     for parent in {(folder / name).parent for name in old} - {folder}:
         with suppress(OSError):
             parent.rmdir()
 
 
-def write_csv(table: "pl.DataFrame", path: Path, private: bool = False) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe, which cpc drops when it reads it."""
+def write_csv(table: "pl.DataFrame", path: Path, whole_cards: bool = False) -> None:
+    """With `whole_cards`, the `card` column is not masked, and the file's mode lets only its owner read it."""
+    shown = masked(table.drop("card")) if whole_cards else masked(table)
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if whole_cards else 0o666)) as file:
+        table.with_columns(*shown).with_columns(_as_cell()).write_csv(file)
+
+
+def _as_cell() -> "pl.Expr":
+    """Text columns with an apostrophe before whatever a spreadsheet would run as a formula.
+
+    Where the list separator is a semicolon, a spreadsheet starts a new cell after each one, even inside quotes.
+    """
     import polars as pl
 
-    safe = pl.col(pl.String).str.replace_all(r"[\x00-\x1f\x7f-\x9f]", " ").str.replace(r"^(\s*[=+\-@'])", "'$1")
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666), "wb") as file:
-        table.with_columns(safe).write_csv(file)
+    text = pl.col(pl.String).str.replace_all(CONTROLS, " ")
+    return text.str.replace_all(r"""(^|;)([\s"]*[=+\-@'])""", "${1}'${2}")

@@ -5,10 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
+from cpc.text import printable
+
 T = TypeVar("T")
 
 listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("progress", default=None)
-notice = logging.getLogger("cpc").info
+
+
+def notice(text: str) -> None:
+    logging.getLogger("cpc").info(printable(text))
 
 
 def advance(label: str, done: int, total: int) -> None:

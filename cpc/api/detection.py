@@ -18,7 +18,9 @@ from cpc.detection.wording import conclusion
 from cpc.errors import require
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.intake import Intake
-from cpc.ingest.lists import read_known
+from cpc.ingest.lists import read_known, with_input_ids
+from cpc.ingest.traceability import why_untraceable
+from cpc.masking import knowing, masked
 from cpc.output import write_csv
 from cpc.text import counted
 
@@ -52,17 +54,23 @@ class Detection(ReportedResult):
         """The only table that holds card numbers whole."""
         return self.ranking.cards_at_risk
 
+    @property
+    def notes(self) -> list[str]:
+        """All that was skipped or assumed, in reading the input and in the search."""
+        return self.intake.notes() + self.ranking.notes
+
     def report(self) -> str:
         from cpc.report.detection import detection_page
 
-        return detection_page(self.conclusion, self.ranking, self.intake, self.run)
+        with knowing(self.long_numbers):
+            return detection_page(self.conclusion, self.ranking, self.intake, self.run)
 
     def __repr__(self) -> str:
         return f"{self.conclusion}\n{self.suspects}"
 
     def _write_tables(self, folder: Path) -> None:
         write_csv(self.suspects, folder / "suspects.csv")
-        write_csv(self.cards_at_risk, folder / CARDS_FILE, private=True)
+        write_csv(self.cards_at_risk, folder / CARDS_FILE, whole_cards=True)
 
     def _content(self) -> dict[str, Any]:
         suspects = [
@@ -86,7 +94,7 @@ class Detection(ReportedResult):
             "alerts": cases,
             "findings": self.findings.to_dicts(),
             "cards_at_risk": actions,
-            "notes": self.ranking.notes,
+            "notes": self.notes,
             "input": asdict(self.intake),
         }
 
@@ -115,10 +123,10 @@ def detect(
     Detection.check_out(out, source, known, options.get("fraud_reports"))
     if is_scan:
         warm_up_scan()
-    with open_input(source, options) as opened:
+    with open_input(source, options, known) as opened:
         engine, intake, notes = opened.engine, opened.intake, []
         if known is not None:
-            settings = replace(settings, known=read_known(known, opened.columns))
+            settings = replace(settings, known=with_input_ids(engine, read_known(known, opened.columns)))
         define_transactions(engine, "loaded", as_of, reporting_lag)
         if as_of:
             notes = _keep_known_by(
@@ -129,6 +137,10 @@ def detect(
         if is_scan and settings.exploit_start:
             notes.append("scan finds the exploit's dates itself, so it did not use --exploit-start and --exploit-end.")
         ranking = run_method(chosen, engine, settings) if intake.frauds else Ranking.empty()
+        # Finding nothing is a conclusion only where the data could have shown a breach.
+        doubt = None if ranking.suspects["alert"].any() else why_untraceable(engine, intake)
+        ranking = _masked_but_for_cards(replace(ranking, notes=[*notes, *ranking.notes, *filter(None, [doubt])]))
+        verdict, intake = masked(doubt or conclusion(ranking.suspects, intake.frauds, intake.rows)), masked(intake)
     asked = {"method": chosen.name, "top": top, "exploit_start": window[0], "exploit_end": window[1], "as_of": as_of}
     asked |= {
         "reporting_lag": reporting_lag,
@@ -139,24 +151,29 @@ def detect(
     result = Detection(
         run_record(engine.compute.engine, opened.settings | asked),
         chosen.name,
-        conclusion(ranking.suspects, intake.frauds, intake.rows),
-        replace(ranking, notes=notes + ranking.notes),
+        verdict,
+        ranking,
         intake,
+        long_numbers=opened.long_numbers,
     )
     if out is not None:
         result.write(out)
     return result
 
 
+def _masked_but_for_cards(ranking: Ranking) -> Ranking:
+    shown = masked(replace(ranking, cards_at_risk=ranking.cards_at_risk.with_columns(card=None), places=None))
+    return replace(shown, cards_at_risk=shown.cards_at_risk.with_columns(ranking.cards_at_risk["card"]))
+
+
 def _keep_known_by(as_of: date, lag: int, intake: Intake, rows: int, frauds: int) -> list[str]:
     """Count what --as-of hid, and say how."""
-    if rows < intake.rows:
-        intake.set_aside["after_as_of"] = intake.rows - rows
     note = (
         f"As of {as_of}: {counted(intake.rows - rows, 'later row')} and "
         f"{counted(intake.frauds - frauds, 'fraud')} were not yet known."
     )
-    intake.rows, intake.frauds = rows, frauds
+    intake.leave_out("after_as_of", intake.rows - rows)
+    intake.frauds = frauds
     if "reported_at" in intake.columns or (intake.claims or {}).get("has_report_dates"):
         return [note]
     return [

@@ -1,6 +1,6 @@
 """The options that every function with an input shares, and opening that input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -12,9 +12,10 @@ from cpc.engine.opening import open_engine
 from cpc.errors import CpcError, require, suggestion
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.intake import Intake
-from cpc.ingest.options import Columns, Reading
+from cpc.ingest.options import Columns, Reading, load_mapping, save_mapping
 from cpc.ingest.transactions import load_transactions
-from cpc.text import mask_card_numbers
+from cpc.masking import LongNumbers, knowing, masked
+from cpc.progress import notice
 
 Source = Any  # a path or glob, or a polars, pandas, Arrow or Spark frame
 
@@ -40,12 +41,23 @@ class InputOptions(ComputeOptions, total=False):
     group: str | None
     status: str | None
     entry_mode: str | None
+    outcome: str | None
+    transaction_type: str | None
+    reference: str | None
+    category: str | None
+    region: str | None
+    online: str | None
     fraud_value: str | None
+    declined_value: str | None
+    refund_value: str | None
+    closed_value: str | None
     date_format: str | None
     decimal_mark: str | None
     columns: str | Path | None
     save_columns: str | Path | None
     fraud_reports: Source
+    claims_columns: Mapping[str, str] | Sequence[str] | str | Path | None
+    claims_where: str | None
     where: str | None
 
 
@@ -57,6 +69,7 @@ class Opened:
     intake: Intake
     columns: Columns
     settings: dict[str, Any]
+    long_numbers: LongNumbers
 
 
 def compute_from(options: ComputeOptions, known: type = ComputeOptions, source: Source = None) -> Compute:
@@ -69,26 +82,56 @@ def compute_from(options: ComputeOptions, known: type = ComputeOptions, source: 
 
 
 @contextmanager
-def open_input(source: Source, options: InputOptions) -> Iterator[Opened]:
-    compute = compute_from(options, InputOptions, source)
-    named: dict[str, Any] = {key: value for key, value in options.items() if key in Columns.__dataclass_fields__}
-    columns = Columns(**named)
-    if saved := options.get("columns"):
-        columns = columns.over(Columns.load(saved))
-    reading = Reading(columns, options.get("fraud_reports"), options.get("where"))
+def open_input(source: Source, options: InputOptions, *other_files: Source) -> Iterator[Opened]:
+    """`other_files` are those that the run reads for another purpose, even if they lie among the input."""
+    compute, reading = compute_from(options, InputOptions, source), _reading(options, other_files)
     with open_engine(compute) as engine:
-        intake = load_transactions(engine, source, reading)
+        intake, numbers = load_transactions(engine, source, reading)
         define_transactions(engine, "loaded")
         if path := options.get("save_columns"):
-            intake.mapping(reading).save(path)
-        settings = {"input": described(source), **columns.given(), "fraud_reports": described(reading.fraud_reports)}
-        yield Opened(engine, intake, columns, settings | {"where": reading.where and mask_card_numbers(reading.where)})
+            save_mapping(path, reading.columns.over(Columns.of(intake.columns, path)), reading.claims_columns)
+        settings: dict[str, Any] = {"input": described(source), **reading.columns.given()}
+        settings |= {"fraud_reports": described(reading.fraud_reports), "where": reading.where}
+        if reading.claims_where or reading.claims_columns.given():
+            settings |= {"claims_columns": reading.claims_columns.given(), "claims_where": reading.claims_where}
+        with knowing(numbers):
+            for note in intake.notes():
+                notice(note)
+            yield Opened(engine, intake, reading.columns, masked(settings), numbers)
+
+
+def _reading(options: InputOptions, other_files: Sequence[Source]) -> Reading:
+    columns = Columns.of({k: v for k, v in options.items() if k in Columns.__dataclass_fields__ and v is not None}, "")
+    claims = _claims_columns(options.get("claims_columns") or {})
+    require(
+        options.get("fraud_reports") is not None or not (claims.given() or options.get("claims_where")),
+        "--claims-columns and --claims-where are for a file of claims. Name it with --fraud-reports.",
+    )
+    if path := options.get("columns"):
+        saved, saved_claims = load_mapping(path)
+        columns, claims = columns.over(saved), claims.over(saved_claims)
+    others = tuple(Path(file) for file in other_files if isinstance(file, str | Path))
+    return Reading(
+        columns, options.get("fraud_reports"), options.get("where"), claims, options.get("claims_where"), others
+    )
+
+
+def _claims_columns(given: Any) -> Columns:
+    """From a dict, or from entries that are each KEY=VALUE or a saved mapping's path."""
+    if isinstance(given, Mapping):
+        return Columns.of(given, "claims_columns")
+    columns = Columns()
+    for entry in as_list(given):
+        key, is_setting, value = str(entry).partition("=")
+        named = Columns.of({key: value}, "--claims-columns") if is_setting else load_mapping(entry)[0]
+        columns = named.over(columns)
+    return columns
 
 
 def described(source: Source) -> str | None:
     if source is None:
         return None
-    return mask_card_numbers(str(source)) if isinstance(source, str | Path) else "a data frame"
+    return masked(str(source)) if isinstance(source, str | Path) else "a data frame"
 
 
 def as_list(one_or_many: Any) -> list[Any]:

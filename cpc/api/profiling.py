@@ -27,7 +27,8 @@ class Profiling(Result):
         return pl.DataFrame(list(self.profile.figures.items()), ["figure", "value"], orient="row")
 
     def to_dict(self) -> dict[str, Any]:
-        return {"kind": KIND} | super().to_dict() | {"format_version": FORMAT_VERSION}
+        """A profile holds no text of the user's, and masking could damage its checksum."""
+        return {"kind": KIND, "format_version": FORMAT_VERSION, **self._content(), "run": self.run}
 
     def to_json(self) -> str:
         """Each point of a curve stands on one line, for reading by eye."""

@@ -1,14 +1,14 @@
 """What every result can do: become JSON, and write its folder."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from cpc.output import check_folder, check_names, staged, to_json
+from cpc.errors import CpcError
+from cpc.masking import LongNumbers, knowing, masked
+from cpc.output import FORMAT_VERSION, check_folder, check_names, staged, to_json, write_text
 from cpc.version import VERSION
-
-FORMAT_VERSION = 1
 
 
 def run_record(engine: str, settings: dict[str, Any], seed: int | None = None) -> dict[str, Any]:
@@ -18,12 +18,14 @@ def run_record(engine: str, settings: dict[str, Any], seed: int | None = None) -
 @dataclass(frozen=True)
 class Result(ABC):
     run: dict[str, Any]
+    long_numbers: LongNumbers = field(default=LongNumbers(), kw_only=True, repr=False, compare=False)
 
     @abstractmethod
     def _content(self) -> dict[str, Any]: ...
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **self._content(), "run": self.run}
+        with knowing(self.long_numbers):
+            return masked({"format_version": FORMAT_VERSION, **self._content(), "run": self.run})
 
     def to_json(self) -> str:
         return to_json(self.to_dict())
@@ -50,7 +52,15 @@ class ReportedResult(Result):
 
     def write(self, out: str | Path) -> None:
         """Write report.html, result.json and the command's tables, in place of cpc's earlier files there."""
-        with staged(Path(out), self.command) as folder:
-            (folder / "report.html").write_text(self.report(), encoding="utf-8")
-            (folder / "result.json").write_text(self.to_json(), encoding="utf-8")
+        failure = None
+        with knowing(self.long_numbers), staged(Path(out), self.command) as folder:
+            write_text(folder / "result.json", self.to_json())
             self._write_tables(folder)
+            try:
+                page = self.report()
+            except Exception as error:  # the tables are worth more than the page
+                failure = f"{type(error).__name__}: {str(error)[:200]}"
+            else:
+                write_text(folder / "report.html", page)
+        if failure:
+            raise CpcError(f"report.html could not be drawn ({failure}). The other results were written in {out}.")

@@ -10,6 +10,7 @@ import typer
 
 import cpc
 from cpc.cli import calibrate, detect, profile, queue, replay, scenarios, screen, simulate
+from cpc.cli.display import Masking
 from cpc.errors import CpcError
 
 app = typer.Typer(
@@ -36,23 +37,31 @@ def about(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that temporary files are removed
+    _exit_on_signals()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    stderr, sys.stderr = sys.stderr, Masking(sys.stderr)
     gc.set_threshold(200_000)  # most objects here are modules' and live on, so sweeping them often is wasted time
     atexit.register(gc.freeze)
     try:
-        app(prog_name="cpc")
+        app(prog_name="cpc", windows_expand_args=False)  # cpc expands a glob itself, as one input
     except (CpcError, OSError, MemoryError) as error:
-        print(f"Error: {CpcError(_cause(error))}", file=sys.stderr)
+        print(f"Error: {_explained(error)}", file=stderr)
         sys.exit(2)
 
 
-def _cause(error: Exception) -> str:
+def _exit_on_signals() -> None:
+    """An orderly exit removes the temporary files. A signal that is ignored, as under nohup, stays so."""
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK") and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+
+
+def _explained(error: Exception) -> Exception:
     if isinstance(error, MemoryError):
-        return "Out of memory. Narrow the input, or lower --threads."
+        return CpcError("Out of memory. Narrow the input, or lower --threads.")
     if isinstance(error, OSError):
-        return (
+        return CpcError(
             f"{error.filename or 'A file'}: {error.strerror or error}. "
             "Check the path, its permissions and the free space."
         )
-    return str(error)
+    return error

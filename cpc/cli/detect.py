@@ -1,11 +1,12 @@
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
 import cpc
 from cpc import defaults
-from cpc.cli.display import run, say, table
+from cpc.cli.display import run, say, say_notes, table
 from cpc.cli.options import AS_OF, INPUT, REISSUE_COST, Input, Json, Out, optional, passes_on, preset
-from cpc.text import counted
+from cpc.text import counted, printable
 
 if TYPE_CHECKING:
     from cpc.api.detection import Detection
@@ -33,9 +34,10 @@ def command(source: Input, json: Json = False, out: Out = None, **options: Any) 
     """Find where card data was stolen."""
     run(lambda: cpc.detect(source, out=out, **options), _show, json)
     if out:
+        # A file's mode protects nothing on Windows.
+        care = "so keep it in a folder that only you can read" if os.name == "nt" else "so only its owner can read it"
         print(
-            f"Wrote report.html, suspects.csv, result.json and cards-at-risk.csv in {out}. cards-at-risk.csv holds "
-            "whole card numbers, so it is readable only by its owner.",
+            printable(f"Wrote the report and tables in {out}. cards-at-risk.csv holds whole card numbers, {care}."),
             file=sys.stderr if json else sys.stdout,
         )
 
@@ -59,8 +61,9 @@ def _show(result: "Detection") -> None:
         say(f"Still open: {counted(cards, 'exposed card')}, {reissue:,} to reissue and {cards - reissue:,} to watch.")
     intake = result.intake
     aside = f"; {counted(sum(intake.set_aside.values()), 'row')} set aside" * bool(intake.set_aside)
+    say_notes(intake.notes())
     for note in (
-        *result.ranking.notes,
+        *(note for note in result.ranking.notes if note != result.conclusion),
         f"Read {counted(intake.rows, 'transaction')} with {counted(intake.frauds, 'fraud')}{aside}.",
     ):
         say(note)

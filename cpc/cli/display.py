@@ -5,10 +5,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
+from cpc.masking import knowing, masked
 from cpc.progress import listener
-from cpc.text import mask_card_numbers, printable
+from cpc.text import printable
 
 if TYPE_CHECKING:
     from cpc.api.results import Result
@@ -23,7 +24,8 @@ def run(work: Callable[[], R], show: Callable[[R], None], as_json: bool) -> None
     if as_json:
         sys.stdout.write(result.to_json())
     else:
-        show(result)
+        with knowing(result.long_numbers):
+            show(result)
 
 
 def say(text: str, style: str = "") -> None:
@@ -65,9 +67,31 @@ def table(
     console.print(grid)
 
 
+def say_notes(notes: Sequence[str]) -> None:
+    """Notes that stderr has shown already, for a reader who sees only stdout."""
+    if not (sys.stdout.isatty() and sys.stderr.isatty()):
+        for note in notes:
+            say(note)
+
+
+class Masking:
+    """A stream that passes through the gate what others write to it: usage errors, warnings and tracebacks."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(masked(text))
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "buffer":  # typer would write to it directly
+            raise AttributeError(name)
+        return getattr(self._stream, name)
+
+
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(printable(mask_card_numbers(record.getMessage())), file=sys.stderr)
+        print(record.getMessage(), file=sys.stderr)
 
 
 @contextmanager
@@ -90,7 +114,7 @@ def _bar() -> Iterator[Callable[[str, int, int], None]]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+    with Progress(*columns, console=Console(file=sys.__stderr__), transient=True, redirect_stdout=False) as progress:
         task = progress.add_task("Reading", total=None)
         yield lambda label, done, total: progress.update(
             task, description=printable(label), completed=done, total=total

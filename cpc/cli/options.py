@@ -44,7 +44,7 @@ def switch(flag: str, text: str) -> Passed:
     return Annotated[bool, Option(flag, help=text)], False
 
 
-def optional(metavar: str, text: str, kind: type = str, **settings: Any) -> Passed:
+def optional(metavar: str, text: str, kind: Any = str, **settings: Any) -> Passed:
     return Annotated[kind | None, Option(metavar=metavar, help=text, **settings)], None
 
 
@@ -83,10 +83,23 @@ INPUT = {
     "terminal": optional("COL", "The terminal within a merchant."),
     "group": optional("COL", "A chain, processor or vendor that many merchants share."),
     "status": optional("COL", "The card's status; closed cards are never listed for reissue."),
+    "closed_value": optional("TEXT", "The statuses that mean closed, separated by commas."),
+    "outcome": optional("COL", "The response code or outcome; declined attempts lose no money."),
+    "declined_value": optional("TEXT", "The outcomes that mean declined, separated by commas."),
+    "transaction_type": optional("COL", "The type, which tells refunds and reversals from purchases."),
+    "refund_value": optional("TEXT", "The types that mean a refund or a reversal, separated by commas."),
+    "reference": optional("COL", "The card network's reference number, by which claims may name a transaction."),
     "entry_mode": optional("COL", "How the card was read: words, or ISO 8583 codes."),
-    "date_format": optional("FORMAT", "day-first, month-first, or a format such as %d/%m/%Y."),
+    "category": optional("COL", "The merchant's category."),
+    "region": optional("COL", "The merchant's city or region."),
+    "online": optional("COL", "Whether a purchase was made online."),
+    "date_format": optional("FORMAT", "day-first, month-first, a format such as %d/%m/%Y, or 'hours since DATE'."),
     "decimal_mark": optional("MARK", "The amounts' decimal mark: a point or a comma."),
     "fraud_reports": optional("FILE", "Claims, by transaction id or by card and date."),
+    "claims_columns": optional(
+        "KEY=VALUE", "A column or format of the claims, such as time=Posted. Repeat it for more.", list[str]
+    ),
+    "claims_where": optional("SQL", "Keep only the claims that meet this condition."),
     "where": optional("SQL", "Keep only the rows that meet this condition."),
     "columns": optional("FILE", "Use a saved column mapping."),
     "save_columns": optional("FILE", "Save the column mapping."),

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import cpc
 from cpc import defaults
-from cpc.cli.display import run, say, table
+from cpc.cli.display import run, say, say_notes, table
 from cpc.cli.options import AS_OF, DESK, INPUT, SEED, Input, Json, optional, passes_on, preset
 
 if TYPE_CHECKING:
@@ -27,3 +27,4 @@ def _show(result: "Queue") -> None:
 
     say(result.conclusion, "bold")
     table([">#", "check", "why"], [(row["position"], place(row), row["reason"]) for row in result.checks.to_dicts()])
+    say_notes(result.notes)

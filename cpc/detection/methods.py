@@ -14,7 +14,6 @@ from cpc.detection.scores import SCORES
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, suggestion
 from cpc.plugins import blamed_on, fingerprint, from_source, installed
-from cpc.text import mask_card_numbers
 
 Scorer = Callable[[pl.LazyFrame], pl.DataFrame]
 MethodSource = str | Path | Scorer
@@ -53,8 +52,7 @@ def run_method(method: Method, engine: Engine, settings: Settings) -> Ranking:
             SELECT CAST(merchant AS VARCHAR) AS merchant, CAST(max(name) AS VARCHAR) AS name
             FROM transactions GROUP BY transactions.merchant""")
         suspects = suspects.update(names, on="merchant")
-    masked = pl.col("name").map_elements(mask_card_numbers, pl.String)
-    return replace(ranking, suspects=suspects.with_columns(masked), findings=ranking.findings.with_columns(masked))
+    return replace(ranking, suspects=suspects)
 
 
 def _run_scan(engine: Engine, settings: Settings) -> Ranking:

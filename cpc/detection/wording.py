@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from cpc.text import counted, shown_id
+from cpc.text import counted
 
 Row = dict[str, Any]
 FINDING_TITLES = {
@@ -17,15 +17,15 @@ FINDING_TITLES = {
 
 
 def merchant_label(row: Row) -> str:
-    merchant, name = shown_id(row["merchant"]), row.get("name")
-    return f"{merchant} ({shown_id(name)})" if name and name != row["merchant"] else merchant
+    merchant, name = row["merchant"], row.get("name")
+    return f"{merchant} ({name})" if name and name != row["merchant"] else merchant
 
 
 def place(row: Row) -> str:
     if row["kind"] == "terminal":
-        return f"terminal {shown_id(row['terminal'])} of merchant {merchant_label(row)}"
+        return f"terminal {row['terminal']} of merchant {merchant_label(row)}"
     if row["kind"] == "group":
-        return f"group {shown_id(row['group'])} (worst hit: merchant {merchant_label(row)})"
+        return f"group {row['group']} (worst hit: merchant {merchant_label(row)})"
     return f"merchant {merchant_label(row)}"
 
 

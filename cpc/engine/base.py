@@ -1,7 +1,7 @@
 """What every engine offers. SQL is written in DuckDB's dialect."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,8 @@ class Engine(ABC):
     def register(self, name: str, frame: Any) -> None: ...
 
     @abstractmethod
-    def register_parquet(self, name: str, paths: Sequence[Path]) -> None: ...
+    def register_parquet(self, name: str, paths: Sequence[Path]) -> None:
+        """Name the rows of files with one schema. A further column, `file_index`, is each row's place in `paths`."""
 
     @abstractmethod
     def scratch(self) -> Path:
@@ -90,6 +91,13 @@ class Engine(ABC):
     def adopt(self, name: str) -> None:  # noqa: B027
         """Take over a relation from the `reader`."""
 
+    def hand_over(self, name: str) -> None:  # noqa: B027
+        """Give a relation to the `reader`."""
+
+    def sample(self, relation: str, rows: int, step: str) -> pl.DataFrame:
+        """The first rows of a user's relation, whatever types its columns have."""
+        return self.query(f"SELECT * FROM {relation} LIMIT {rows}", step)
+
     def columns(self, relation: str) -> list[str]:
         return self.query(f"SELECT * FROM {relation} LIMIT 0").columns
 
@@ -103,6 +111,10 @@ def is_spark_frame(source: object) -> bool:
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def select_list(columns: Mapping[str, str]) -> str:
+    return ", ".join(f"{value} AS {identifier(name)}" for name, value in columns.items())
 
 
 def literal(value: object) -> str:

@@ -1,5 +1,6 @@
 """DuckDB's SQL in Spark's dialect: sqlglot's translation, mended where the two would differ."""
 
+import re
 from collections.abc import Collection
 
 import sqlglot
@@ -26,6 +27,9 @@ def for_spark(sql: str, prefix: str, views: Collection[str]) -> str:
 def _mended(node: exp.Expression) -> exp.Expression:
     if isinstance(node, exp.Literal) and node.is_number and "." in node.name and "e" not in node.name.lower():
         return exp.Literal.number(node.name + "e0")  # Spark would calculate with six decimals
+    if isinstance(node, exp.RegexpReplace) and isinstance(node.args.get("replacement"), exp.Literal):
+        groups = re.sub(r"\\(\d)", r"$\1", node.args["replacement"].name.replace("$", r"\$"))
+        node.set("replacement", exp.Literal.string(groups))
     name = node.name.lower() if isinstance(node, exp.Anonymous) else ""
     if name == "epoch_us":
         return exp.Anonymous(this="unix_micros", expressions=[exp.cast(node.expressions[0], "timestamptz")])

@@ -1,17 +1,20 @@
 """The local engine."""
 
 import glob
-import tempfile
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import polars as pl
 
-from cpc.engine.base import Compute, Engine, QueryError, literals
+from cpc.engine.base import Compute, Engine, QueryError, identifier, literals, select_list
 from cpc.errors import require
+from cpc.scratch import scratch_folder
+
+_PLAIN_TYPE = re.compile(r"U?(TINY|SMALL|BIG)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|BOOLEAN|BLOB|DATE|TIMESTAMP.*")
 
 
 class _Stream:
@@ -27,7 +30,8 @@ class _Stream:
 class DuckEngine(Engine):
     def __init__(self, compute: Compute) -> None:
         self.compute = compute
-        self._scratch = tempfile.TemporaryDirectory(prefix="cpc-")
+        self._held = ExitStack()
+        self._scratch = self._held.enter_context(scratch_folder())
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -75,17 +79,28 @@ class DuckEngine(Engine):
         self.connection.unregister("incoming")
 
     def register_parquet(self, name: str, paths: Sequence[Path]) -> None:
-        self.define(name, f"FROM read_parquet({file_list(paths)}, union_by_name = true)")
+        self.define(name, f"SELECT *, file_index FROM read_parquet({file_list(paths)}, hive_partitioning = false)")
+
+    def sample(self, relation: str, rows: int, step: str) -> pl.DataFrame:
+        columns = {}
+        for name, kind in self.query(f"DESCRIBE {relation}", step).select("column_name", "column_type").rows():
+            if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION")):
+                columns[name] = "[0]"  # no role can use it
+            else:
+                columns[name] = (
+                    identifier(name) if _PLAIN_TYPE.fullmatch(kind) else f"CAST({identifier(name)} AS VARCHAR)"
+                )
+        return self.query(f"SELECT {select_list(columns)} FROM {relation} LIMIT {rows}", step)
 
     def local_frame(self, relation: str) -> pl.LazyFrame:
         return self.query(f"FROM {relation}").lazy()
 
     def scratch(self) -> Path:
-        return Path(self._scratch.name)
+        return self._scratch
 
     def close(self) -> None:
-        self.connection.close()
-        self._scratch.cleanup()
+        with self._held:
+            self.connection.close()
 
 
 def file_list(paths: Sequence[Path]) -> str:

@@ -16,7 +16,7 @@ from typing import Any
 import polars as pl
 
 from cpc.engine.base import Compute, Engine, QueryError, is_spark_frame, literal
-from cpc.engine.duck import DuckEngine, check_one_select
+from cpc.engine.duck import DuckEngine, check_one_select, file_list
 from cpc.errors import CpcError, require
 
 _LEAST_DRIVER_MIB = 4_096
@@ -56,7 +56,10 @@ class SparkEngine(Engine):
     def adopt(self, name: str) -> None:
         path = self.scratch() / f"{name}-{uuid.uuid4().hex}.parquet"
         self._reader.execute(f"COPY {name} TO {literal(str(path))}", "Handing the rows to Spark")
-        self.register_parquet(name, [path])
+        self._name(name, self.session.read.parquet(str(path)))
+
+    def hand_over(self, name: str) -> None:
+        self._reader.define(name, f"FROM read_parquet({file_list(self._written(name))})")
 
     def query(self, sql: str, step: str = "A query") -> pl.DataFrame:
         with _explained(step):
@@ -86,15 +89,20 @@ class SparkEngine(Engine):
             self._name(name, frame)
 
     def register_parquet(self, name: str, paths: Sequence[Path]) -> None:
+        from pyspark.sql import functions
+
         with _explained(f"Reading {paths[0]}"):
-            self._name(name, self.session.read.parquet(*(str(path.absolute()) for path in paths)))
+            frame = self.session.read.parquet(*(str(path.absolute()) for path in paths))
+            places = functions.lit([os.path.abspath(path) for path in paths])
+            # The path is a URI, in which a plus is not a space.
+            source = functions.expr(
+                "url_decode(replace(regexp_replace(_metadata.file_path, '^file:/+', '/'), '+', '%2B'))"
+            )
+            self._name(name, frame.withColumn("file_index", functions.array_position(places, source) - 1))
 
     def local_frame(self, relation: str) -> pl.LazyFrame:
         """Executors write the rows to shared storage; the driver reads only what the caller asks for."""
-        folder = self.scratch() / uuid.uuid4().hex
-        with _explained(f"Writing {relation}"):
-            self._frame(f"SELECT * FROM {relation}").write.parquet(str(folder))
-        return pl.scan_parquet(sorted(folder.glob("*.parquet")), glob=False)
+        return pl.scan_parquet(self._written(relation), glob=False)
 
     def map(self, task: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         """Results in order, a few tasks per core at a time."""
@@ -118,6 +126,12 @@ class SparkEngine(Engine):
                 self.session.conf.set(key, value)
         finally:
             self._reader.close()
+
+    def _written(self, relation: str) -> list[Path]:
+        folder = self.scratch() / uuid.uuid4().hex
+        with _explained(f"Writing {relation}"):
+            self._frame(f"SELECT * FROM {relation}").write.parquet(str(folder))
+        return sorted(folder.glob("*.parquet"))
 
     def _name(self, name: str, frame: Any) -> None:
         frame.createOrReplaceTempView(self._prefix + name)

@@ -1,91 +1,103 @@
-"""Fraud claims that come in a file of their own."""
+"""Reads the fraud claims that come in a file of their own."""
 
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from cpc.engine.base import Engine
+import polars as pl
+
+from cpc.engine.base import Engine, select_list
 from cpc.errors import require
-from cpc.ingest.options import Columns
-from cpc.ingest.roles import TRANSACTIONS
-from cpc.ingest.staging import Form, Staged, stage
-from cpc.text import mask_card, mask_card_numbers
+from cpc.ingest.labels import is_fraud_reason, listed, sort_labels
+from cpc.ingest.options import Reading
+from cpc.ingest.roles import TRANSACTIONS, Form, sql_name
+from cpc.ingest.staging import ROW_IDS, Staged, stage
+from cpc.ingest.table import Table, open_table
+from cpc.ingest.where import define_filtered
+from cpc.tables import conform
 
+
+def claims_option(key: str, value: str = "...") -> str:
+    return f"--claims-columns {key}={value}"
+
+
+_DISPUTE = "(dispute|chargeback|claim|cb)?"
 _CLAIMS = Form(
     "claims",
     {
         "transaction_id": TRANSACTIONS["transaction_id"],
+        "reference": TRANSACTIONS["reference"],
         "card": TRANSACTIONS["card"],
         "reported_at": TRANSACTIONS["reported_at"],
-        "time": ("fraud(date|time|timestamp)|dateoffraud", *TRANSACTIONS["time"]),
+        "time": (
+            "(orig|original|disputed|fraud)(transaction|trans|tran|txn|purchase|auth)(date|dt|datetime|timestamp)",
+            "fraud(date|time|timestamp)|dateof(fraud|transaction|purchase)",
+            *TRANSACTIONS["time"],
+        ),
         "merchant": TRANSACTIONS["merchant"][:4],
-        "amount": ("(fraud|claim|claimed|disputed)(amount|amt)", *TRANSACTIONS["amount"]),
-        "fraud": TRANSACTIONS["fraud"][:1],
+        "amount": (
+            "(orig|original)(transaction|trans|tran|txn)?(amount|amt)|(transaction|trans|tran|txn)(amount|amt)",
+            "(fraud|claim|claimed|disputed?|chargeback)(amount|amt)",
+            *TRANSACTIONS["amount"],
+        ),
+        "fraud": (TRANSACTIONS["fraud"][0], TRANSACTIONS["fraud"][2], "(is)?(confirmed|disputed)(flag)?"),
+        "reason": (f"{_DISPUTE}reason(code|cd)|disputecondition", f"{_DISPUTE}reason(description|desc|text)?"),
     },
-    required=(),
+    option=claims_option,
+    has_options=True,
 )
-_SHOWN = 5
+_SCHEMA = pl.Schema(
+    dict.fromkeys((*ROW_IDS, "card", "merchant"), pl.String())
+    | {"happened": pl.Datetime("us"), "amount": pl.Float64(), "reported_at": pl.Datetime("us")}
+)
 
 
-def match_claims(engine: Engine, rows: str, main: Staged, path: str | Path, columns: Columns) -> tuple[str, dict]:
-    """SQL for `rows` with the columns `claimed` and `claim_reported_at`, and an account of the claims."""
-    claims = stage(engine, _CLAIMS, path, replace(columns, fraud_value=None), date_order=main.date_order)
-    shared = claims.chosen.keys() & main.chosen.keys()
-    by_id = "transaction_id" in shared and not (
-        {"card", "time"} <= shared and claims.chosen["transaction_id"][0].lower() == "id"
+@dataclass(frozen=True)
+class Claims:
+    table: Table
+    rows: pl.DataFrame  # `claim`, a number, and the schema's columns, null where a claim doesn't say
+    left_out: dict[str, int]
+
+
+def read_claims(engine: Engine, reading: Reading, main: Staged, notes: list[str]) -> Claims:
+    spellings = replace(
+        reading.claims_columns,
+        **{
+            key: getattr(reading.claims_columns, key) or getattr(reading.columns, key)
+            for key in ("date_format", "decimal_mark")
+        },
     )
+    alike = {role: names for role, names in main.table.chosen.items() if role in ("card", *ROW_IDS)}
+    table = open_table(engine, _CLAIMS, reading.fraud_reports, spellings, notes, preferred=alike)
+    staged = stage(engine, table, notes, reading.claims_where or "", main.date_order)
+    engine.define(rows := "claims_read", f"SELECT * FROM {staged.rows} WHERE NOT is_header")
+    left_out = {}
+    if reading.claims_where:
+        standard = {"timestamp" if role == "time" else role: sql_name(role) for role in table.chosen}
+        kept = define_filtered(engine, "claims_kept", rows, staged, standard, reading.claims_where, "--claims-where")
+        left_out["outside_where"], rows = engine.count(rows) - kept, "claims_kept"
+    is_fraud = "true"
+    if "fraud" in table.chosen:
+        is_fraud = "coalesce(fraud, false)"
+    elif "reason" in table.chosen:
+        is_fraud = _by_reason(engine, rows, table, notes)
+    left_out["not_fraud"] = engine.count(rows, f"NOT {is_fraud}")
+    columns = {name: name for name in _SCHEMA if name in engine.columns(rows)}
     require(
-        by_id or {"card", "time"} <= shared,
-        f"{path}: claims need a transaction id that the transactions also have (--transaction-id), or else a card "
-        f"and the date of the fraud. Its columns: {', '.join(claims.raws[0].sample.columns)}.",
+        bool(columns),
+        f"{table.label} has none of the columns of a claim. Name them with {claims_option('card', 'COLUMN')}.",
     )
-    key = "transaction_id" if by_id else "card"
-    engine.define(
-        "claim_rows",
-        f"""SELECT *, row_number() OVER (ORDER BY {key}) AS claim FROM {claims.table}
-            WHERE filled AND {key} IS NOT NULL {"AND fraud" * ("fraud" in claims.chosen)}""",
-        keep=True,
-    )
-    same = [f"CAST(t.{key} AS VARCHAR) = CAST(c.{key} AS VARCHAR)"]
-    fits, identity = ["0"], ["transaction_id"]
-    if not by_id:
-        # A claim takes the card's purchases of that day which agree with it best.
-        same.append("CAST(t.happened AS DATE) = CAST(c.happened AS DATE)")
-        agreements = {"time": "t.happened = c.happened", "amount": "abs(abs(t.amount) - abs(c.amount)) < 5e-3"}
-        shops = ", ".join(f"CAST(t.{role} AS VARCHAR)" for role in ("merchant", "name") if role in main.chosen)
-        agreements["merchant"] = f"CAST(c.merchant AS VARCHAR) IN ({shops})"
-        fits = [f"CASE WHEN {test} THEN 1 ELSE 0 END" for role, test in agreements.items() if role in shared]
-        identity = ["card", "happened", "merchant", *["amount"] * ("amount" in main.chosen)]
-    reported = "c.reported_at" if "reported_at" in claims.chosen else "CAST(NULL AS TIMESTAMP)"
-    engine.define(
-        "claim_matches",
-        f"""SELECT c.claim, {reported} AS reported_at, {", ".join(f"t.{name}" for name in identity)}
-            FROM {rows} t JOIN claim_rows c ON {" AND ".join(same)}
-            QUALIFY rank() OVER (PARTITION BY c.claim ORDER BY {" + ".join(fits)} + 0 * c.claim DESC) = 1""",
-        keep=True,
-    )
-    unmatched = engine.query(f"""
-        SELECT CAST({key} AS VARCHAR) AS id {"" if by_id else ", CAST(happened AS DATE) AS day"} FROM claim_rows
-        WHERE claim NOT IN (SELECT claim FROM claim_matches) ORDER BY ALL""")
-    total = engine.count("claim_rows")
-    require(
-        total == 0 or len(unmatched) < total,
-        f"{path}: none of its {total:,} claims matches a transaction by {'id' if by_id else 'card and date'}. Check "
-        "that both files cover the same period and spell ids alike (leading zeros too).",
-    )
-    examples = [
-        mask_card_numbers(row[0]) if by_id else f"{mask_card(row[0])} on {row[1]}"
-        for row in unmatched.head(_SHOWN).rows()
-    ]
-    account = {
-        "claims": total,
-        "without_key": engine.count(claims.table, f"filled AND {key} IS NULL"),
-        "matching_several": engine.count("(SELECT claim FROM claim_matches GROUP BY claim HAVING count(*) > 1) m"),
-        "unmatched": len(unmatched),
-        "unmatched_examples": examples,
-        "has_report_dates": "reported_at" in claims.chosen,
-    }
-    joined = f"""SELECT t.*, m.claimed IS NOT NULL AS claimed, m.claim_reported_at FROM {rows} t LEFT JOIN (
-        SELECT {", ".join(identity)}, true AS claimed, min(reported_at) AS claim_reported_at FROM claim_matches
-        GROUP BY ALL
-    ) m ON {" AND ".join(f"t.{name} IS NOT DISTINCT FROM m.{name}" for name in identity)}"""
-    return joined, account
+    claims = conform(engine.query(f"SELECT {select_list(columns)} FROM {rows} WHERE {is_fraud}"), _SCHEMA)
+    claims = claims.filter(pl.any_horizontal(pl.all().is_not_null())).sort(pl.all())
+    return Claims(table, claims.with_columns(claim=pl.int_range(pl.len())), left_out)
+
+
+def _by_reason(engine: Engine, rows: str, table: Table, notes: list[str]) -> str:
+    reasons = sort_labels(engine, rows, "reason", table.title("reason"), is_fraud_reason, None)
+    if reasons.unknown:
+        # In a file that is known to hold other disputes, an unknown reason could be either.
+        require(
+            not reasons.no,
+            f"{table.label}: it is not known whether these reasons mean fraud: {listed(reasons.unknown)}. Choose the "
+            f"claims with --claims-where, and pass {claims_option('reason', 'none')}.",
+        )
+        notes.append(f"Claims with these unknown reasons were taken as fraud: {listed(reasons.unknown)}.")
+    return f"NOT {reasons.among(reasons.no)}"

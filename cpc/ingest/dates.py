@@ -1,41 +1,65 @@
-"""Dates and times in whatever spelling, as SQL. A time is kept as written: its zone is not applied."""
+"""Dates and times in whatever spelling, as SQL."""
 
 import re
 from collections.abc import Iterable
 
 from cpc.engine.base import literals
 from cpc.errors import require
+from cpc.ingest.zones import ZONED
+from cpc.tables import DAY_SECONDS
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day-first", "month-first", "year-first"
+UNIT_SECONDS = {"days": DAY_SECONDS, "hours": 3_600, "minutes": 60, "seconds": 1.0}
+UNIT_SECONDS |= {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
+COUNT = re.compile(rf"\s*({'|'.join(UNIT_SECONDS)})(?:\s+since\s+(.+))?\s*", re.IGNORECASE)
 
 _CLOCK = re.compile(
     r"(?P<gap>[ T,:_-]+|\sat\s)(?P<hour>\d{1,2})(?P<minute>:\d\d)(?P<second>:\d\d)?"
     r"(?P<fraction>[.,]\d+)?(?P<half>\s?[AaPp][Mm])?$"
 )
 _TOKEN = re.compile(r"\d+|[^\W\d]+|.")
+_FIELDS = {"yyyy": "%Y", "yy": "%y", "mmmm": "%B", "mmm": "%b", "mon": "%b", "mm": "%m", "ddd": "%j", "dd": "%d"}
+_FIELDS |= {"hh24": "%H", "hh": "%H", "mi": "%M", "ss": "%S", "m": "%m", "d": "%d", "h": "%H"}
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-_ZONE = r"(\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?)\s?(?:Z|[A-Z]{1,3}T|UTC)?\s?(?:[+-]\d\d?:?(?:\d\d)?)?$"
 _ISO = re.compile(r"\d{4}-\d\d?-\d\d?([ T]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?)?")
 
 
-def order_of(date_format: str) -> str:
-    """The order of day and month in a --date-format: a name, a strptime format, or one like DD/MM/YYYY."""
+def strptime_format(date_format: str) -> str:
+    """A --date-format such as DD/MM/YYYY hh:mm in strptime's terms. Names and counts give no format."""
+    if date_format in (DAY_FIRST, MONTH_FIRST, YEAR_FIRST) or COUNT.fullmatch(date_format):
+        return ""
+    if "%" in date_format:
+        return date_format.replace("%F", "%Y-%m-%d").replace("%D", "%m/%d/%y")
+    converted = re.sub("|".join(_FIELDS), lambda field: _FIELDS[field[0].lower()], date_format, flags=re.IGNORECASE)
+    return re.sub(r"(%H\W?)%m", r"\1%M", converted)
+
+
+def order_of(date_format: str | None) -> str | None:
+    """The order of day and month that a --date-format states, if it states one."""
     if date_format in (DAY_FIRST, MONTH_FIRST, YEAR_FIRST):
         return date_format
-    letters = re.findall("[dmyb]", date_format.lower().replace("%j", "d"))
+    if not date_format or date_format == "%s" or COUNT.fullmatch(date_format):
+        return None
+    letters = re.findall("%-?([dmbByYj])", strptime_format(date_format))
     require(
-        "d" in letters and len(set(letters)) > 1,
-        f"--date-format '{date_format}' is not understood. Give day-first, month-first or a format such as %d/%m/%Y.",
+        {"d", "j"} & set(letters) and {"y", "Y"} & set(letters),
+        f"--date-format '{date_format}' is not understood. Give day-first, month-first, year-first, a format such as "
+        "%d/%m/%Y, or a count such as 'hours since 2026-03-01'.",
     )
-    return {"d": DAY_FIRST, "y": YEAR_FIRST}.get(letters[0], MONTH_FIRST)
+    return {"d": DAY_FIRST, "y": YEAR_FIRST, "Y": YEAR_FIRST}.get(letters[0], MONTH_FIRST)
 
 
 def reading(text: str, examples: list[str], order: str, date_format: str | None) -> str:
     """SQL that reads every value spelled like these examples, and gives NULL for others."""
-    stated = [date_format] if date_format and "%" in date_format else []
+    stated = re.sub(r"\s?%[zZs]", "", strptime_format(date_format or ""))  # zones are read apart
     if examples and not stated and all(map(_ISO.fullmatch, examples)):
         return _in_range(f"TRY_CAST({text} AS TIMESTAMP)")
-    return from_formats(text, stated + _formats_for(examples, order))
+    # Other spellings may differ from a stated format, as by a clock time, but never in the order of day and month.
+    others = _formats_for(examples, order)
+    if re.search(r"%[Yy]\W*%d", stated):
+        others = [re.sub(r"(%[Yy]\W*)%m(\W*)%d", r"\1%d\2%m", other) for other in others]
+    formats = [stated, *others] if stated else others
+    return from_formats(text, sorted(formats, key=lambda found: "%Y" in found))  # %Y would take "26" for the year 26
 
 
 def tidied(text: str) -> str:
@@ -46,7 +70,7 @@ def tidied(text: str) -> str:
         (r"(?i)([ap])\.m\.", r"\1m"),
         (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
         (r"(?i)\bsept\b", "Sep"),
-        (_ZONE, r"\1"),
+        (ZONED, r"\1"),
     ):
         text = f"regexp_replace({text}, '{pattern}', '{replacement}', 'g')"
     return text
@@ -56,7 +80,7 @@ def _formats_for(values: Iterable[str], order: str) -> list[str]:
     """The strptime formats that these values have, read in the given order where their spelling leaves it open."""
     examples = {re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", value)): value for value in values}
     formats = {found for value in examples.values() for found in _formats(value, order)}
-    return sorted(formats, key=lambda found: ("%Y" in found, found))  # %Y would take "26" for the year 26
+    return sorted(formats)
 
 
 def _formats(value: str, order: str) -> list[str]:
@@ -74,7 +98,8 @@ def _formats(value: str, order: str) -> list[str]:
     words = [place for place, token in enumerate(tokens) if token.isalpha() and place not in codes]
     numbers = [place for place, token in enumerate(tokens) if token.isdigit()]
     if [len(token) for token in tokens] == [8]:
-        return ["%Y%m%d" + clock]
+        is_year_first = order == YEAR_FIRST or (value.startswith(("19", "20")) and int(value[4:6]) <= 12)
+        return [("%Y%m%d" if is_year_first else "%d%m%Y" if order == DAY_FIRST else "%m%d%Y") + clock]
     if len(words) > 1 or len(words) + len(numbers) != 3:
         return []
     if len(tokens[numbers[0]]) == 4 or order == YEAR_FIRST:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cpc.engine.base import literal, literals
+from cpc.engine.base import Engine, literal, literals
 from cpc.engine.duck import file_list
 from cpc.errors import CpcError, require
 from cpc.ingest.files import File
@@ -19,6 +19,8 @@ MAX_LINE_BYTES = 1_000_000
 MAX_TITLE_ROWS = 100
 MISSING = ("", "NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "None")
 SAMPLE_ROWS = 2_000
+_MOST_REJECTS = 100_000
+_HEADER_LINES = 30  # cells of a header may be wrapped
 SEPARATORS = ",;\t|"
 
 HeaderScore = Callable[[Sequence[str]], int]
@@ -29,6 +31,10 @@ class Layout:
     separator: str
     title_rows: int
     header: tuple[str, ...]
+
+    @property
+    def first_data_line(self) -> int:
+        return self.title_rows + 1 + "".join(self.header).count("\n")
 
 
 def sniff(file: File, score: HeaderScore) -> tuple[Layout, list[list[str]]]:
@@ -43,16 +49,16 @@ def sniff(file: File, score: HeaderScore) -> tuple[Layout, list[list[str]]]:
     lines = lines[: min(SAMPLE_ROWS, len(lines) - cut_short)]
     try:
         candidates = [
-            Layout(separator, number, tuple(next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+            Layout(separator, number, _first_row(lines[number : number + _HEADER_LINES], separator))
             for number, line in enumerate(lines[:MAX_TITLE_ROWS])
             for separator in SEPARATORS
-            if line.strip() and (separator in line or separator == ",")
+            if line.strip() and (separator in line or separator == "," or line.count('"') % 2)
         ]
         require(bool(candidates), f"{file.label} has no header in its first {MAX_TITLE_ROWS} rows.")
         widest = max(len(layout.header) for layout in candidates)
         require(widest <= MAX_COLUMNS, f"{file.label} has {widest:,} columns; the limit is {MAX_COLUMNS:,}.")
         layout = max(candidates, key=lambda layout: (score(layout.header), len(layout.header)))
-        pieces = [*_probes(file.path), "\n".join(lines[layout.title_rows + 1 :])]
+        pieces = [*_probes(file.path), "\n".join(lines[layout.first_data_line :])]
         rows = [
             row
             for piece in pieces
@@ -61,6 +67,10 @@ def sniff(file: File, score: HeaderScore) -> tuple[Layout, list[list[str]]]:
     except csv.Error as error:
         raise CpcError(f"{file.label} can't be read as a table ({error}). Export it again as CSV.") from None
     return layout, rows
+
+
+def _first_row(lines: list[str], separator: str) -> tuple[str, ...]:
+    return tuple(next(csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)))
 
 
 def _probes(path: Path) -> list[str]:
@@ -79,8 +89,8 @@ def read_as(layout: Layout, members: list[tuple[File, list[list[str]]]], rejects
     """SQL that reads these files as text, listing broken rows in the table `rejects`; and a sample of their rows."""
     names: list[str] = []
     for number, cell in enumerate(layout.header):
-        name = cell.strip() or f"column {number + 1}"
-        while name.lower() in map(str.lower, names):  # a repeated name stays a rival for its role
+        name = " ".join(cell.split()) or f"column {number + 1}"
+        while name.lower() in ("file_index", *map(str.lower, names)):  # a repeated name stays a rival for its role
             name += "_"
         names.append(name)
     rows = itertools.chain.from_iterable(rows[: max(50, SAMPLE_ROWS // len(members))] for _, rows in members)
@@ -90,9 +100,28 @@ def read_as(layout: Layout, members: list[tuple[File, list[list[str]]]], rejects
         if len(row) >= len(names) and tuple(row) != layout.header
     ]
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
-    relation = f"""read_csv(
+    relation = f"""SELECT *, file_index FROM read_csv(
         {file_list([file.path for file, _ in members])}, auto_detect = false, compression = 'none',
-        header = true, skip = {layout.title_rows}, delim = {literal(layout.separator)}, quote = '"', escape = '"',
+        hive_partitioning = false, header = true, skip = {layout.title_rows}, delim = {literal(layout.separator)},
+        quote = '"', escape = '"',
         columns = {{{columns}}}, max_line_size = {MAX_LINE_BYTES}, nullstr = [{literals(MISSING)}],
-        store_rejects = true, rejects_table = '{rejects}', rejects_scan = '{rejects}_scans', rejects_limit = 10000)"""
+        store_rejects = true, rejects_table = '{rejects}', rejects_scan = '{rejects}_scans',
+        rejects_limit = {_MOST_REJECTS})"""
     return relation, pl.DataFrame(whole, dict.fromkeys(names, pl.String), orient="row")
+
+
+def check_rows_whole(engine: Engine, rejects: str, files: Sequence[File]) -> None:
+    """After the files were read, refuse them if a row had the wrong shape. Rows with nothing in them don't count."""
+    broken = engine.query(f"""
+        SELECT file_path, line, error_type::VARCHAR AS cause
+        FROM {rejects} JOIN {rejects}_scans USING (scan_id, file_id)
+        WHERE NOT regexp_matches(csv_line, '^[\\s,;|"\\x1a]*$') ORDER BY ALL LIMIT 1""")
+    for path, line, cause in broken.rows():
+        label = next((file.label for file in files if file.path.absolute() == Path(path)), files[0].label)
+        raise CpcError(
+            f"{label}, row {line}: the row is broken ({cause.lower()}). Mend or delete it, or export the file again."
+        )
+    require(  # past the limit, DuckDB drops broken rows without listing them
+        engine.count(rejects) < _MOST_REJECTS,
+        f"{files[0].label} has too many rows of only spaces or separators to check the others. Delete them.",
+    )

@@ -1,6 +1,5 @@
-"""Finds an input's files, and turns each into one that DuckDB can read: Parquet, or plain UTF-8 text."""
+"""Turns each of an input's files into one that DuckDB can read: Parquet, or plain UTF-8 text."""
 
-import glob
 import gzip
 import shutil
 import tempfile
@@ -9,27 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 from cpc.decoding import encoding_of
 from cpc.errors import CpcError, require
-from cpc.output import read_manifest
-from cpc.progress import notice
 
 MAX_EXPANSION = 300  # exports shrink about tenfold
-_SUFFIXES = {
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".psv",
-    ".tab",
-    ".dat",
-    ".parquet",
-    ".pq",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".xlsx",
-    ".gz",
-}
 _CHUNK = 1 << 20
 
 
@@ -38,59 +22,26 @@ class File:
     label: str  # as the user knows it
     path: Path
     kind: str  # parquet, json, csv or sheet
-
-    def may_hold(self, byte: bytes) -> bool:
-        """A search of plain text is several times quicker than one of its parsed cells."""
-        with self.path.open("rb") as file:
-            return self.kind != "csv" or any(byte in chunk for chunk in iter(lambda: file.read(_CHUNK), b""))
+    folders: tuple[str, ...]  # the names of those that the original lies in
 
 
-def find_files(source: str | Path) -> list[Path]:
-    path = Path(source).expanduser()
-    if path.is_file():
-        return [path]
-    if path.is_dir():
-        manifest = read_manifest(path)
-        require(manifest["complete"], f"{path} is the output of an interrupted run. Make it again.")
-        folder = path / "transactions" if (path / "world.json").is_file() else path
-        found = [file for file in folder.rglob("*") if file.is_file() and not _hidden(file.relative_to(folder))]
-        found = list(set(found) - _earlier_results(found))
-        if skipped := [file.name for file in found if file.suffix.lower() not in _SUFFIXES]:
-            notice(f"Not data, so not read: {', '.join(sorted(skipped)[:5])}{' and more' * (len(skipped) > 5)}.")
-        found = [file for file in found if file.suffix.lower() in _SUFFIXES]
-        require(bool(found), f"{path} holds no CSV, Parquet, JSON or xlsx file.")
-        return sorted(found)
-    found = [Path(name) for name in glob.glob(str(path), recursive=True) if Path(name).is_file()]
-    require(bool(found), f"{source}: no such file or folder. Check the path.")
-    return sorted(found)
-
-
-def _hidden(path: Path) -> bool:
-    return any(part.startswith((".", "_", "~$")) for part in path.parts)
-
-
-def _earlier_results(files: list[Path]) -> set[Path]:
-    """What cpc itself saved among the input. A world's transactions lie a folder down, and are no result."""
-    folders = {file.parent for file in files}
-    return {folder / name for folder in folders for name in read_manifest(folder)["files"] if "/" not in name}
-
-
-def prepare(original: Path, scratch: Path) -> Iterator[File]:
+def prepare(original: Path, scratch: Path, notes: list[str]) -> Iterator[File]:
     """The readable form of a file: none if it is empty, and one per sheet of a workbook."""
-    label, path = str(original), original
+    label, path, folders = str(original), original, original.parent.parts
     if _start(path).startswith(b"\x1f\x8b"):
         path = _unzipped(path, scratch)
     start = _start(path)
     if start.startswith(b"PAR1"):
-        yield File(label, path, "parquet")
+        yield File(label, path, "parquet", folders)
     elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        yield from _sheets(label, path, scratch)
+        for name, copy in _sheets(label, path, scratch, notes):
+            yield File(f"{label} (sheet {name})", copy, "sheet", folders)
     elif start:
         path = _as_utf8(label, path, scratch)
         with path.open(encoding="utf-8", errors="replace") as file:
             text = file.read(4096).lstrip()
         if text:
-            yield File(label, path, "json" if text[0] == "{" or text[1:].lstrip().startswith("{") else "csv")
+            yield File(label, path, "json" if text[0] == "{" or text[1:].lstrip().startswith("{") else "csv", folders)
 
 
 def _start(path: Path) -> bytes:
@@ -136,7 +87,8 @@ def _as_utf8(label: str, path: Path, scratch: Path) -> Path:
     return copy
 
 
-def _sheets(label: str, path: Path, scratch: Path) -> Iterator[File]:
+def _sheets(label: str, path: Path, scratch: Path, notes: list[str]) -> Iterator[tuple[str, Path]]:
+    """The name of each visible sheet, and a copy as CSV."""
     import zipfile
 
     import fastexcel
@@ -149,10 +101,14 @@ def _sheets(label: str, path: Path, scratch: Path) -> Iterator[File]:
             require(unpacked <= limit, f"{label} expands over {MAX_EXPANSION} times, the limit. Save it as CSV.")
         book = fastexcel.read_excel(path.read_bytes())
         for name in book.sheet_names:
-            cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            if not cells.is_empty():
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            if sheet.visible != "visible":
+                notes.append(f"{label}: the sheet {name} is hidden, so it was not read.")
+            elif not (cells := sheet.to_polars()).is_empty():
+                # Text may be wrapped within a cell, and a time without a date comes with the workbook's day zero.
+                cells = cells.select(pl.all().str.replace_all(r"[\r\n]+", " ").str.replace(r"^1899-12-3[01] ", ""))
                 cells.write_csv(copy := _temporary(scratch), include_header=False)
-                yield File(f"{label} (sheet {name})", copy, "sheet")
+                yield name, copy
     except (fastexcel.FastExcelError, zipfile.BadZipFile):
         raise CpcError(
             f"{label} is a truncated, damaged or locked workbook, or another archive. Save it as xlsx or CSV."

@@ -3,8 +3,20 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from cpc.ingest.options import Columns, Reading
+from cpc.ingest.labels import listed
 from cpc.text import counted
+
+_SET_ASIDE = {
+    "repeated_header": "that repeat the header",
+    "blank": "with nothing in them",
+    "no_card": "with no card",
+    "no_date": "with no date",
+    "repeated_transaction": "that repeat another",
+    "outside_where": "that don't meet --where",
+    "refund": "of refunds and reversals",
+    "stray_date": "dated months from all others",
+    "after_as_of": "dated after --as-of",
+}
 
 
 @dataclass
@@ -17,39 +29,47 @@ class Intake:
     rows: int = 0
     frauds: int = 0
     without_merchant: int = 0
-    set_aside: dict[str, int] = field(default_factory=dict)
+    set_aside: dict[str, int] = field(default_factory=dict)  # rows, by reason
+    frauds_set_aside: dict[str, int] = field(default_factory=dict)
     other_labels: dict[str, int] = field(default_factory=dict)
     claims: dict[str, Any] | None = None
+    assumptions: list[str] = field(default_factory=list)  # what else was skipped or assumed
+
+    def leave_out(self, reason: str, rows: int, frauds: int = 0) -> None:
+        if rows:
+            self.set_aside[reason], self.rows = rows, self.rows - rows
+        if frauds:
+            self.frauds_set_aside[reason] = frauds
 
     def notes(self) -> list[str]:
-        notes = [
-            f"{counted(count, 'row')} set aside: {reason.replace('_', ' ')}."
-            for reason, count in self.set_aside.items()
-        ]
+        notes = [self.set_aside_note(reason) for reason in self.set_aside]
         if self.without_merchant:
-            notes.append(
-                f"{counted(self.without_merchant, 'row')} with no merchant, counted as the card's activity only."
-            )
+            notes.append(f"Rows with no merchant count only as the card's activity: {self.without_merchant:,}.")
         if self.other_labels:
-            labels = ", ".join(f"'{label}' ({count:,})" for label, count in self.other_labels.items())
-            notes.append(f"Labels read as not fraud: {labels}.")
-        if self.claims and self.claims["unmatched"]:
-            examples = "; ".join(self.claims["unmatched_examples"])
-            notes.append(
-                f"{self.claims['unmatched']:,} of {counted(self.claims['claims'], 'claim')} matched no "
-                f"transaction: {examples}."
-            )
-        if self.claims and self.claims["matching_several"]:
-            notes.append(
-                f"{counted(self.claims['matching_several'], 'claim')} fitted several purchases equally, and "
-                "marked them all as fraud. "
-                "A transaction id, amount or merchant in the claims would tell them apart."
-            )
-        if self.claims and self.claims["without_key"]:
-            notes.append(f"{counted(self.claims['without_key'], 'row')} of the claims named no transaction or card.")
-        return notes
+            notes.append(f"Labels read as not fraud: {listed(self.other_labels, 20)}.")
+        return [*notes, *self._claim_notes(), *dict.fromkeys(self.assumptions)]
 
-    def mapping(self, reading: Reading) -> Columns:
-        return reading.columns.over(
-            Columns(**{k: v for k, v in self.columns.items() if k in Columns.__dataclass_fields__})
-        )
+    def set_aside_note(self, reason: str) -> str:
+        note = f"Set aside rows {_SET_ASIDE[reason]}: {self.set_aside[reason]:,}"
+        if reason not in self.frauds_set_aside:
+            return f"{note}."
+        note += f", with {counted(self.frauds_set_aside[reason], 'fraud')} among them."
+        return f"{note} To keep those, end the condition with OR fraud." if reason == "outside_where" else note
+
+    def _claim_notes(self) -> list[str]:
+        claims, notes = self.claims or {}, []
+        if claims.get("outside_where"):
+            notes.append(f"Left out claims that don't meet --claims-where: {claims['outside_where']:,}.")
+        if claims.get("not_fraud"):
+            notes.append(f"Left out claims whose label or reason is not fraud: {claims['not_fraud']:,}.")
+        if claims.get("unmatched"):
+            notes.append(
+                f"{claims['unmatched']:,} of {counted(claims['claims'], 'claim')} matched no transaction, such as "
+                f"{'; '.join(claims['unmatched_examples'])}."
+            )
+        if claims.get("matching_several"):
+            notes.append(
+                f"{counted(claims['matching_several'], 'claim')} fitted several purchases equally, and marked them all "
+                "as fraud. A transaction id, amount or merchant in the claims would tell them apart."
+            )
+        return notes

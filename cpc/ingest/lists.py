@@ -6,15 +6,21 @@ from typing import Any
 
 import polars as pl
 
-from cpc.engine.base import Compute
+from cpc.engine.base import Compute, Engine
 from cpc.engine.duck import DuckEngine
-from cpc.errors import CpcError, require
+from cpc.errors import CpcError, check_version, require
+from cpc.ingest.dates import order_of
 from cpc.ingest.options import Columns
-from cpc.ingest.roles import TRANSACTIONS
-from cpc.ingest.staging import Form, stage
+from cpc.ingest.roles import TRANSACTIONS, Form
+from cpc.ingest.staging import stage
+from cpc.ingest.table import open_table
+from cpc.masking import masked
+from cpc.output import CONTROLS
 from cpc.tables import conform
 
 MAX_ROWS = 1_000_000
+_FORMAT_VERSION = 1
+_VERSION = {"format_version": ("formatversion",)}
 KNOWN = pl.Schema(
     {
         "merchant": pl.String(),
@@ -33,7 +39,14 @@ _WINDOW = {
 }
 _KNOWN = Form(
     "known",
-    {"merchant": _MERCHANT, "group": TRANSACTIONS["group"], "alert": ("alert",), "kind": ("kind",), **_WINDOW},
+    {
+        "merchant": _MERCHANT,
+        "group": TRANSACTIONS["group"],
+        "alert": ("alert",),
+        "kind": ("kind",),
+        **_WINDOW,
+        **_VERSION,
+    },
     ("merchant",),
 )
 _VERDICTS = Form(
@@ -42,6 +55,7 @@ _VERDICTS = Form(
         "merchant": _MERCHANT,
         "time": ("date", "(verdict|check|checked|review|reviewed)(at|on|date)?|day|time(stamp)?"),
         "verdict": ("verdict", "status|result|outcome|decision"),
+        **_VERSION,
     },
     ("merchant", "time", "verdict"),
 )
@@ -81,15 +95,28 @@ def _read(form: Form, source: Any, columns: Columns) -> pl.DataFrame:
     """The list's rows, each with its `place` for messages."""
     require(not isinstance(source, str | Path) or Path(source).is_file(), f"{source}: no such file. Check the path.")
     with closing(DuckEngine(Compute())) as engine:
-        staged = stage(engine, form, source, Columns(date_format=columns.date_format))
-        raw = staged.raws[0]
-        require(
-            engine.count(staged.table) <= MAX_ROWS, f"{raw.label} has over {MAX_ROWS:,} rows, the limit for a list."
+        # A list is usually written by hand or by cpc, so it takes only the order of the input's dates.
+        staged = stage(
+            engine, open_table(engine, form, source, Columns(date_format=order_of(columns.date_format)), []), []
         )
-        rows = engine.query(f"SELECT * FROM {staged.table}")
+        raw = staged.table.raws[0]
+        require(engine.count(staged.rows) <= MAX_ROWS, f"{raw.label} has over {MAX_ROWS:,} rows, the limit for a list.")
+        rows = engine.query(f"SELECT * FROM {staged.rows}")
         numbers = list(range(1, len(rows) + 1))
         if raw.rejects:  # titles, the header and empty lines come before rows
             lines = raw.files[0].path.read_text(encoding="utf-8").split("\n")
             numbers = [number for number, line in enumerate(lines, 1) if line.strip()][-len(rows) :][: len(rows)]
+    for version in rows["format_version"].drop_nulls().unique() if "format_version" in rows.columns else ():
+        check_version(int(version) if str(version).isdigit() else version, _FORMAT_VERSION, raw.label)
     places = [f"{raw.label}, row {number}" for number in numbers] + [raw.label] * (len(rows) - len(numbers))
-    return rows.with_columns(place=pl.Series(places, dtype=pl.String)).filter("filled")
+    return rows.with_columns(place=pl.Series(places, dtype=pl.String)).filter(~pl.col("is_header"))
+
+
+def with_input_ids(engine: Engine, rows: pl.DataFrame) -> pl.DataFrame:
+    """A list in which the ids that cpc masked or tidied, when it wrote them, are spelled as in the input again."""
+    for name in {"merchant", "chain"} & set(rows.columns) & set(engine.columns("loaded")):
+        ids = engine.query(f"SELECT DISTINCT CAST({name} AS VARCHAR) AS id FROM loaded")["id"].drop_nulls()
+        spellings = masked(ids.to_frame()).select(written=pl.col("id").str.replace_all(CONTROLS, " "), id=ids)
+        changed = spellings.filter(pl.col("written").is_unique(), pl.col("written") != pl.col("id"))
+        rows = rows.with_columns(pl.col(name).replace(changed["written"], changed["id"]))
+    return rows

@@ -1,63 +1,77 @@
 """Dates written as bare numbers: counts of days or seconds, or digits with no separators."""
 
 import re
+from datetime import datetime
 
 import polars as pl
 
-from cpc.ingest.dates import from_formats, order_of
-from cpc.tables import scalar
+from cpc.errors import CpcError
+from cpc.ingest.dates import COUNT, UNIT_SECONDS, from_formats, order_of, strptime_format
 
-# Below which size a count has which unit (in milliseconds) and origin.
-_UNITS = (
-    (3e4, 86_400e3, 0),  # plain day numbers, counted from 1970-01-01
-    (8e4, 86_400e3, 25_569),  # spreadsheets' day numbers
-    (1e11, 1e3, 0),
-    (1e14, 1, 0),
-    (1e17, 1e-3, 0),
-    (float("inf"), 1e-6, 0),
-)
-_WIDTHS = {
-    "%Y%m%d": 8,
-    "%d%m%Y": 8,
-    "%m%d%Y": 8,
-    "%y%m%d": 6,
-    "%d%m%y": 6,
-    "%m%d%y": 6,
-    "%Y%j": 7,
-    "%Y%m%d%H%M": 12,
-    "%Y%m%d%H%M%S": 14,
-}
-_YEARS = (1990, 2068)
+_EPOCH = datetime(1970, 1, 1)
+_USUAL_COUNTS = ("days", "days since 1899-12-30", "seconds", "milliseconds", "microseconds", "nanoseconds")
+_DATES = ("%Y%m%d", "%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%m%d%y", "%Y%j", "%y%j")
+_LAYOUTS = tuple(day + clock for day in _DATES for clock in ("", "%H%M", "%H%M%S") if not (clock and "%j" in day))
+_LIKELY = (datetime(1990, 1, 1), datetime(2050, 1, 1))
+_MOSTLY = 0.98
 
 
-def readings(column: str, sample: pl.Series, date_format: str | None) -> dict[str, str]:
-    """SQL for each way in which a sample of numbers reads as dates, by its format; none if they aren't numbers."""
+def readings(column: str, sample: pl.Series, date_format: str | None, title: str) -> dict[str, str] | None:
+    """SQL for each likely way in which a sample of numbers reads as dates, by its format. None if it isn't numbers."""
     numbers = sample.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False).drop_nulls().drop_nans()
     if len(numbers) <= 0.9 * sample.count():
-        return {}
-    typical = scalar(numbers.top_k(len(numbers) // 400 + 2).min())  # near the top: a count from zero starts small
-    digits, layouts = numbers.cast(pl.Int64, strict=False).cast(pl.String), list(_WIDTHS)
-    if date_format:
-        stated = re.sub(
-            "(?i)yyyy|yy|mm|dd", lambda part: "%Y" if len(part[0]) == 4 else "%" + part[0][0].lower(), date_format
-        )
-        layouts = (
-            [stated]
-            if stated in _WIDTHS
-            else [layout for layout in layouts if order_of(layout) == order_of(date_format)]
-        )
-    elif typical < _UNITS[1][0]:
-        layouts = []
-    found = {}
-    for layout in layouts:
-        padded = digits.str.zfill(width := _WIDTHS[layout])
-        years = padded.filter(padded.str.len_chars() == width).str.to_datetime(layout, strict=False).dt.year()
-        if years.is_between(*_YEARS).sum() > 0.98 * len(numbers):
-            found[layout] = from_formats(f"lpad(CAST(TRY_CAST({column} AS BIGINT) AS VARCHAR), {width}, '0')", [layout])
-    if found:
-        return {"%Y%m%d": found["%Y%m%d"]} if "%Y%m%d" in found else found
-    milliseconds, origin = next((unit, origin) for below, unit, origin in _UNITS if typical < below)
-    since_epoch = f"(TRY_CAST({column} AS DOUBLE) - {origin}) * {milliseconds:e}"
-    return {
-        "": f"CASE WHEN {since_epoch} BETWEEN -3e13 AND 2e14 THEN epoch_ms(CAST(round({since_epoch}) AS BIGINT)) END"
-    }
+        return None
+    stated = "seconds" if date_format == "%s" else date_format or ""
+    if COUNT.fullmatch(stated):
+        return {stated: _count(column, stated)}
+    if re.fullmatch("(%[YymdjHMS])+", layout := strptime_format(stated)):
+        return {layout: _digits(column, layout)}
+    layouts = [layout for layout in _LAYOUTS if order_of(stated) in (None, order_of(layout))]
+    found = {layout: _digits(column, layout) for layout in layouts if _is_likely(_parsed(numbers, layout))}
+    if found and stated:
+        return found
+    for count in _USUAL_COUNTS:
+        unit, origin = _unit_and_origin(count)
+        least, most = (((end - _EPOCH).total_seconds() - origin) / unit for end in _LIKELY)
+        if numbers.is_between(least, most).sum() > _MOSTLY * len(numbers):
+            found[count] = _count(column, count)
+    if not found and "day" in title.lower() and numbers.abs().sort()[-1] < 10_000:  # counted from the data's start
+        found["days"] = _count(column, "days")
+    return found
+
+
+def _width(layout: str) -> int:
+    return len(_LIKELY[0].strftime(layout))
+
+
+def _parsed(numbers: pl.Series, layout: str) -> pl.Series:
+    """A number has lost at most one leading zero."""
+    digits = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+    fits = digits.str.len_chars().is_between(_width(layout) - 1, _width(layout))
+    return digits.str.zfill(_width(layout)).set(~fits.fill_null(False), "").str.to_datetime(layout, strict=False)
+
+
+def _is_likely(times: pl.Series) -> bool:
+    return times.is_between(*_LIKELY).sum() > _MOSTLY * len(times)
+
+
+def _digits(column: str, layout: str) -> str:
+    digits = f"CAST(TRY_CAST({column} AS BIGINT) AS VARCHAR)"
+    padded = f"CASE WHEN length({digits}) <= {_width(layout)} THEN lpad({digits}, {_width(layout)}, '0') END"
+    return from_formats(padded, [layout])
+
+
+def _unit_and_origin(count: str) -> tuple[float, float]:
+    """Both in seconds, the origin since 1970."""
+    unit, start = COUNT.fullmatch(count).groups()  # type: ignore[union-attr]
+    try:
+        origin = datetime.fromisoformat(start.strip()).replace(tzinfo=None) if start else _EPOCH
+    except ValueError:
+        raise CpcError(f"--date-format '{count}': write the start as YYYY-MM-DD, or YYYY-MM-DD HH:MM.") from None
+    return UNIT_SECONDS[unit.lower()], (origin - _EPOCH).total_seconds()
+
+
+def _count(column: str, count: str) -> str:
+    unit, origin = _unit_and_origin(count)
+    milliseconds = f"TRY_CAST({column} AS DOUBLE) * {unit * 1e3:e} + {origin * 1e3:.0f}"
+    return f"CASE WHEN {milliseconds} BETWEEN -3e13 AND 2e14 THEN epoch_ms(CAST(round({milliseconds}) AS BIGINT)) END"

@@ -1,13 +1,17 @@
 """How to read an input, where it can't be told from the input itself."""
 
 import tomllib
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any
 
 from cpc.decoding import read_text
-from cpc.errors import CpcError, require, suggestion
+from cpc.errors import CpcError, check_version, require, suggestion
+from cpc.ingest.dates import order_of
 from cpc.output import write_file
 
+_FORMAT_VERSION = 1
 _SIGNATURE = "# cpc column mapping"
 
 
@@ -28,12 +32,23 @@ class Columns:
     group: str | None = None
     status: str | None = None
     entry_mode: str | None = None
+    outcome: str | None = None
+    transaction_type: str | None = None
+    reference: str | None = None
+    category: str | None = None
+    region: str | None = None
+    online: str | None = None
+    reason: str | None = None  # of a claim
     fraud_value: str | None = None
+    declined_value: str | None = None
+    refund_value: str | None = None
+    closed_value: str | None = None
     date_format: str | None = None
     decimal_mark: str | None = None
 
     def __post_init__(self) -> None:
         require(self.decimal_mark in (None, ".", ","), f"--decimal-mark is '{self.decimal_mark}'; give '.' or ','.")
+        order_of(self.date_format)  # refuses a format that is not understood
 
     def given(self) -> dict[str, str]:
         return {key: value for key, value in asdict(self).items() if value is not None}
@@ -42,26 +57,40 @@ class Columns:
         return replace(saved, **self.given())
 
     @classmethod
-    def load(cls, path: str | Path) -> "Columns":
-        try:
-            settings = tomllib.loads(read_text(Path(path)))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise CpcError(f"{path} is not valid TOML: {error}. --save-columns writes an example.") from None
-        require(settings.pop("format_version", 1) == 1, f"{path} is from a newer cpc. Upgrade cpc.")
-        known = [field.name for field in fields(cls)]
-        settings = {key.replace("-", "_"): value for key, value in settings.items()}
+    def of(cls, settings: Mapping[str, Any], source: object) -> "Columns":
+        known = [entry.name for entry in fields(cls)]
+        settings = {key.strip().replace("-", "_"): value for key, value in settings.items()}
         for key in settings:
-            require(key in known, f"{path}: unknown key '{key}'. {suggestion(key, known)}")
+            require(key in known, f"{source}: unknown key '{key}'. {suggestion(key, known)}")
         return cls(**{k: ",".join(map(str, v)) if isinstance(v, list) else str(v) for k, v in settings.items()})
-
-    def save(self, path: str | Path) -> None:
-        import tomli_w
-
-        write_file(Path(path), f"{_SIGNATURE}\n{tomli_w.dumps({'format_version': 1} | self.given())}", _SIGNATURE)
 
 
 @dataclass(frozen=True)
 class Reading:
-    columns: Columns = Columns()
-    fraud_reports: str | Path | None = None
+    columns: Columns = field(default_factory=Columns)
+    fraud_reports: Any = None
     where: str | None = None
+    claims_columns: Columns = field(default_factory=Columns)
+    claims_where: str | None = None
+    other_files: tuple[Path, ...] = ()  # that the run reads for another purpose, so never as transactions
+
+
+def load_mapping(path: str | Path) -> tuple[Columns, Columns]:
+    """The saved columns of the transactions, and of the claims."""
+    try:
+        settings = tomllib.loads(read_text(Path(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise CpcError(f"{path} is not valid TOML: {error}. --save-columns writes an example.") from None
+    check_version(settings.pop("format_version", _FORMAT_VERSION), _FORMAT_VERSION, path)
+    claims = settings.pop("claims", {})
+    require(isinstance(claims, dict), f"{path}: write the claims' columns under a line [claims].")
+    return Columns.of(settings, path), Columns.of(claims, path)
+
+
+def save_mapping(path: str | Path, columns: Columns, claims: Columns) -> None:
+    import tomli_w
+
+    settings: dict[str, Any] = {"format_version": _FORMAT_VERSION, **columns.given()}
+    if claims.given():
+        settings["claims"] = claims.given()
+    write_file(Path(path), f"{_SIGNATURE}\n{tomli_w.dumps(settings)}", _SIGNATURE)

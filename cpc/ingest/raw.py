@@ -1,24 +1,28 @@
 """Files and frames as relations with the user's own column names, before any value is interpreted."""
 
+import base64
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
-from cpc.engine.base import Engine, QueryError, identifier, is_spark_frame, literal
+from cpc.engine.base import Engine, QueryError, identifier, is_spark_frame, literal, literals
 from cpc.engine.duck import file_list
 from cpc.errors import CpcError, require
 from cpc.ingest.delimited import MAX_COLUMNS, SAMPLE_ROWS, SEPARATORS, HeaderScore, Layout, read_as, sniff
-from cpc.ingest.files import File, find_files, prepare
-from cpc.progress import notice
+from cpc.ingest.files import File, prepare
+from cpc.ingest.finding import find_files
+
+_LEAST_ROLES = 3  # in a sheet's header, for it to be a table of the kind wanted
 
 
 @dataclass(frozen=True)
 class Raw:
-    """Files of one layout, or a frame."""
+    """Files of one layout, or a frame. Beside their columns, the relation has `file_index`: a place in `files`."""
 
     label: str
     relation: str
@@ -26,76 +30,162 @@ class Raw:
     files: tuple[File, ...] = ()
     rejects: str | None = None  # the table in which DuckDB lists broken rows
     zones: dict[str, str] = field(default_factory=dict)  # by column; the engine would show these times in UTC
+    folder_columns: tuple[str, ...] = ()  # from folders named key=value
+    on_spark: bool = False
 
     @property
     def is_text(self) -> bool:
         return any(file.kind != "parquet" for file in self.files)
 
 
-def open_raw(engine: Engine, name: str, source: Any, score: HeaderScore) -> list[Raw]:
+def open_raw(
+    engine: Engine, name: str, source: Any, score: HeaderScore, notes: list[str], others: Collection[Path] = ()
+) -> list[Raw]:
+    """A Spark frame is opened in the engine, and all else in its `reader`."""
     if not isinstance(source, str | Path):
-        is_frame = (
-            isinstance(source, pl.LazyFrame) or hasattr(source, "__arrow_c_stream__") or hasattr(source, "columns")
-        )
-        require(
-            is_frame, f"The input is a {type(source).__name__}. Give a path, or a polars, pandas, Arrow or Spark frame."
-        )
-        engine.register(f"{name}_frame", frame := source.collect() if isinstance(source, pl.LazyFrame) else source)
-        return [_typed(engine, "the data frame", f"{name}_frame", (), _zones(frame))]
-    files = [file for path in find_files(source) for file in prepare(path, engine.scratch())]
+        return [_frame(engine if is_spark_frame(source) else engine.reader, name, source)]
+    engine = engine.reader
+    files = [file for path in find_files(source, notes, others) for file in prepare(path, engine.scratch(), notes)]
     require(bool(files), f"{source} is empty.")
-    raws = []
-    by_schema: dict[tuple[str, ...], list[File]] = {}
-    for file in (file for file in files if file.kind == "parquet"):
-        by_schema.setdefault(tuple(_parquet_schema(file)), []).append(file)
-    for number, group in enumerate(by_schema.values()):
-        engine.register_parquet(relation := f"{name}_parquet_{number}", [file.path for file in group])
-        zones = _zones(_parquet_schema(group[0]).to_frame())
-        raws.append(_typed(engine, group[0].label, relation, tuple(group), zones))
+    raws = _parquet(engine, name, [file for file in files if file.kind == "parquet"])
     if group := [file for file in files if file.kind == "json"]:
         raws.append(_json(engine, f"{name}_json", group))
-    by_layout: dict[Layout, list[tuple[File, list[list[str]]]]] = {}
-    sheets = [file for file in files if file.kind == "sheet"]
-    for file in (file for file in files if file.kind in ("csv", "sheet")):
-        layout, rows = sniff(file, score)
-        if len(sheets) > 1 and file in sheets and score(layout.header) < 3:
-            notice(f"{file.label} has no table of this kind, so it was not read.")
-        else:
-            by_layout.setdefault(layout, []).append((file, rows))
-    for number, (layout, members) in enumerate(by_layout.items()):
-        alike, rejects = tuple(file for file, _ in members), f"{name}_rejects_{number}"
-        raws.append(Raw(alike[0].label, *read_as(layout, members, rejects), alike, rejects))
+    raws += _delimited(engine, name, [file for file in files if file.kind in ("csv", "sheet")], score, notes)
     require(bool(raws), f"{source}: no sheet has the columns needed. Name them with --card, --merchant and --time.")
+    return [_with_folder_columns(engine, raw) for raw in raws]
+
+
+def _frame(engine: Engine, name: str, source: Any) -> Raw:
+    frame: Any = source.collect() if isinstance(source, pl.LazyFrame) else source
+    require(
+        hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "columns"),
+        f"The input is a {type(source).__name__}. Give a path, or a polars, pandas, Arrow or Spark frame.",
+    )
+    engine.register(f"{name}_rows", frame)
+    engine.define(f"{name}_frame", f"SELECT *, 0 AS file_index FROM {name}_rows")
+    kinds = frame.schema.types if hasattr(frame, "column_names") else getattr(frame, "dtypes", [])
+    zones = [getattr(kind, "tz", None) or getattr(kind, "time_zone", None) for kind in kinds]
+    raw = _typed(engine, "the data frame", f"{name}_frame", ())
+    by_column = dict(zip(raw.sample.columns, zones, strict=False))
+    return replace(raw, zones=_zone_names(by_column), on_spark=is_spark_frame(frame))
+
+
+def _parquet(engine: Engine, name: str, files: list[File]) -> list[Raw]:
+    by_schema: dict[tuple[Any, ...], list[File]] = {}
+    for file in files:
+        try:
+            schema = engine.query(
+                f"SELECT name, type, converted_type, logical_type FROM parquet_schema({file_list([file.path])})"
+            )
+            zones = _zone_names(_parquet_zones(file)) if "isAdjustedToUTC=1" in str(schema.rows()) else {}
+        except QueryError:
+            raise CpcError(f"{file.label} is a truncated or damaged Parquet file. Fetch or export it again.") from None
+        by_schema.setdefault((tuple(schema.rows()), tuple(zones.items())), []).append(file)
+    raws = []
+    for number, ((_, zoned), group) in enumerate(by_schema.items()):
+        engine.register_parquet(relation := f"{name}_parquet_{number}", [file.path for file in group])
+        raws.append(replace(_typed(engine, group[0].label, relation, tuple(group)), zones=dict(zoned)))
     return raws
 
 
-def is_typed(source: Any) -> bool:
-    """Whether a cluster can read it as it is: a Spark frame, or Parquet with dates that are not text or nanoseconds."""
-    if not isinstance(source, str | Path):
-        return is_spark_frame(source)
-    paths = find_files(source)
-    if any(path.suffix != ".parquet" or set("*?[]{}") & set(str(path.absolute())) for path in paths):
-        return False
-    kinds = _parquet_schema(File(str(paths[0]), paths[0], "parquet")).dtypes()
-    return any(kind.is_temporal() for kind in kinds) and not any(
-        kind in (pl.Datetime("ns"), pl.UInt64) or getattr(kind, "time_zone", None) for kind in kinds
+def _parquet_zones(file: File) -> dict[str, str | None]:
+    """Parquet itself holds only UTC. Writers keep each column's zone in an Arrow schema beside it."""
+    import nanoarrow
+
+    with file.path.open("rb") as content:
+        stored = pl.read_parquet_metadata(content).get("ARROW:schema")
+    fields = nanoarrow.ArrayStream.from_readable(base64.b64decode(stored)).schema.fields if stored else []
+    return {column.name: column.timezone for column in fields}
+
+
+def _zone_names(zones: dict[str, Any]) -> dict[str, str]:
+    """The zones other than UTC, as DuckDB names them."""
+    named = {name: re.sub(r"^(UTC)?(?=[+-])", "GMT", str(zone)) for name, zone in zones.items() if zone}
+    return {name: zone for name, zone in named.items() if zone not in ("UTC", "Etc/UTC")}
+
+
+def _typed(engine: Engine, label: str, relation: str, files: tuple[File, ...]) -> Raw:
+    sample = engine.sample(relation, SAMPLE_ROWS, f"Reading {label}").drop("file_index")
+    require(sample.width <= MAX_COLUMNS, f"{label} has {sample.width:,} columns; the limit is {MAX_COLUMNS:,}.")
+    return Raw(label, relation, sample, files)
+
+
+def _json(engine: Engine, name: str, files: list[File]) -> Raw:
+    """One object per transaction, or one per card with its transactions in a list."""
+    paths = f"{file_list([file.path for file in files])}, hive_partitioning = false"
+    try:
+        # All rows are searched for keys, since an exporter may leave out those whose value is null.
+        shape = engine.query(
+            f"FROM read_json({paths}, union_by_name = true, maximum_depth = 4, sample_size = -1, "
+            "map_inference_threshold = -1, field_appearance_threshold = 0) LIMIT 0"
+        ).schema
+        # Everything is read as text: inferred types would round long ids and misread dates.
+        types, columns = dict.fromkeys(shape, "VARCHAR"), "*"
+        for key, kind in shape.items():
+            if isinstance(kind, pl.List) and isinstance(kind.inner, pl.Struct):
+                types[key] = f"STRUCT({', '.join(f'{identifier(part.name)} VARCHAR' for part in kind.inner.fields)})[]"
+                outer = {other: "card" if other == "id" else other for other in shape if other != key}
+                columns = "".join(f"{identifier(other)} AS {identifier(new)}, " for other, new in outer.items())
+                columns += f"unnest({identifier(key)}, recursive := true)"
+                break
+        declared = ", ".join(f"{literal(key)}: {literal(kind)}" for key, kind in types.items())
+        engine.define(name, f"SELECT {columns}, file_index FROM read_json({paths}, columns = {{{declared}}})")
+        return _typed(engine, files[0].label, name, tuple(files))
+    except QueryError as error:
+        raise unreadable(files, error) from None
+
+
+def _delimited(engine: Engine, name: str, files: list[File], score: HeaderScore, notes: list[str]) -> list[Raw]:
+    by_layout: dict[Layout, list[tuple[File, list[list[str]]]]] = {}
+    other_sheets: dict[File, Layout] = {}
+    for file in files:
+        layout, rows = sniff(file, score)
+        if file.kind == "sheet" and score(layout.header) < _LEAST_ROLES:
+            other_sheets[file] = layout
+        else:
+            by_layout.setdefault(layout, []).append((file, rows))
+    if other_sheets and not by_layout:  # a short list names few roles, so the likeliest sheet is tried
+        file = max(other_sheets, key=lambda sheet: score(other_sheets[sheet].header))
+        by_layout[other_sheets[file]] = [(file, sniff(file, score)[1])]
+    for file, layout in other_sheets.items():
+        if layout in by_layout:
+            by_layout[layout] += [] if by_layout[layout][0][0] is file else [(file, sniff(file, score)[1])]
+            continue
+        for table, members in by_layout.items():
+            require(
+                len(layout.header) != len(table.header),
+                f"{file.label} has as many columns as {members[0][0].label}, but not its header. Copy the header to "
+                "it, or hide the sheet.",
+            )
+        notes.append(f"{file.label} has no table of this kind, so it was not read.")
+    raws = []
+    for number, (layout, members) in enumerate(by_layout.items()):
+        alike, rejects = tuple(file for file, _ in members), f"{name}_rejects_{number}"
+        sql, sample = read_as(layout, members, rejects)
+        engine.define(relation := f"{name}_text_{number}", sql)
+        raws.append(Raw(alike[0].label, relation, sample, alike, rejects))
+    return raws
+
+
+def _with_folder_columns(engine: Engine, raw: Raw) -> Raw:
+    """A folder named key=value gives a column of text, unless the files have one of that name."""
+    values = [
+        {key: unquote(value) for key, _, value in (part.partition("=") for part in file.folders) if value}
+        for file in raw.files
+    ]
+    own = {name.lower() for name in raw.sample.columns}
+    keys = [key for key in values[0] if key and key.lower() not in own and all(key in found for found in values)]
+    if not keys:
+        return raw
+    added = ", ".join(
+        f"nullif([{literals(found[key] for found in values)}][CAST(file_index AS INTEGER) + 1], "
+        f"'__HIVE_DEFAULT_PARTITION__') AS {identifier(key)}"
+        for key in keys
     )
-
-
-def check_rows_whole(engine: Engine, raw: Raw) -> None:
-    """After a relation was read, refuse it if a row had the wrong shape."""
-    if raw.rejects is None:
-        return
-    broken = engine.query(f"""
-        SELECT file_path, line, error_type::VARCHAR AS cause
-        FROM {raw.rejects} JOIN {raw.rejects}_scans USING (scan_id, file_id)
-        WHERE NOT regexp_matches(csv_line, '^[\\s,;|"\\x1a]*$') ORDER BY ALL LIMIT 1""")
-    for path, line, cause in broken.rows():
-        label = next((file.label for file in raw.files if file.path.absolute() == Path(path)), raw.label)
-        raise CpcError(
-            f"{label}, row {line}: the row is broken ({cause.lower()}; the header has {raw.sample.width} columns). "
-            "Mend or delete the row, or export the file again."
-        )
+    turns = [values[row % len(values)] for row in range(len(raw.sample))]
+    sample = raw.sample.with_columns(pl.Series(key, [found[key] for found in turns], pl.String) for key in keys)
+    engine.define(relation := f"{raw.relation}_in_folders", f"SELECT *, {added} FROM {raw.relation}")
+    return replace(raw, relation=relation, sample=sample, folder_columns=tuple(keys))
 
 
 def locate(raws: Sequence[Raw], value: str) -> str:
@@ -111,61 +201,6 @@ def locate(raws: Sequence[Raw], value: str) -> str:
 
 def _cells(line: str) -> set[str]:
     return {cell.strip(' \r\n"{}') for mark in (*SEPARATORS, '"', ":") for cell in line.replace(", ", ",").split(mark)}
-
-
-def _parquet_schema(file: File) -> pl.Schema:
-    try:
-        return pl.scan_parquet(file.path, glob=False).collect_schema()
-    except (pl.exceptions.PolarsError, OSError):
-        raise CpcError(f"{file.label} is a truncated or damaged Parquet file. Fetch or export it again.") from None
-
-
-def _zones(frame: Any) -> dict[str, str]:
-    """The time zones of a polars, Arrow or pandas frame's columns."""
-    if hasattr(frame, "column_names"):
-        kinds = zip(frame.column_names, frame.schema.types, strict=True)
-    elif hasattr(frame, "dtypes"):
-        kinds = zip(frame.columns, frame.dtypes, strict=True)
-    else:
-        return {}
-    zones = {name: getattr(kind, "tz", None) or getattr(kind, "time_zone", None) for name, kind in kinds}
-    return {name: re.sub(r"^(UTC)?(?=[+-])", "GMT", str(zone)) for name, zone in zones.items() if zone}
-
-
-def _typed(engine: Engine, label: str, relation: str, files: tuple[File, ...], zones: dict[str, str]) -> Raw:
-    sample = engine.query(f"SELECT * FROM {relation} LIMIT {SAMPLE_ROWS}", f"Reading {label}")
-    require(sample.width <= MAX_COLUMNS, f"{label} has {sample.width:,} columns; the limit is {MAX_COLUMNS:,}.")
-    return Raw(label, relation, sample, files, zones=zones)
-
-
-def _json(engine: Engine, name: str, files: list[File]) -> Raw:
-    """One object per transaction, or one per card with its transactions in a list."""
-    paths, label = file_list([file.path for file in files]), files[0].label
-    try:
-        shape = engine.query(
-            f"FROM read_json({paths}, union_by_name = true, maximum_depth = 4, sample_size = 500) LIMIT 0"
-        ).schema
-        lists = {
-            key: kind.inner
-            for key, kind in shape.items()
-            if isinstance(kind, pl.List) and isinstance(kind.inner, pl.Struct)
-        }
-        # Everything is read as text: inferred types would round long ids and misread dates.
-        types = dict.fromkeys(shape, "VARCHAR")
-        columns = "*"
-        for key, inner in list(lists.items())[:1]:
-            types[key] = f"STRUCT({', '.join(f'{identifier(part.name)} VARCHAR' for part in inner.fields)})[]"
-            outer = (
-                f"{identifier(other)} AS {identifier('card' if other == 'id' else other)}"
-                for other in shape
-                if other != key
-            )
-            columns = ", ".join([*outer, f"unnest({identifier(key)}, recursive := true)"])
-        declared = ", ".join(f"{literal(key)}: {literal(kind)}" for key, kind in types.items())
-        engine.define(name, f"SELECT {columns} FROM read_json({paths}, columns = {{{declared}}})")
-        return _typed(engine, label, name, tuple(files), {})
-    except QueryError as error:
-        raise unreadable(files, error) from None
 
 
 def unreadable(files: Sequence[File], error: QueryError) -> CpcError:

@@ -1,12 +1,16 @@
 """Which column plays which role, by its name."""
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
-from cpc.errors import CpcError, require, suggestion
+from cpc.errors import require, suggestion
+from cpc.ingest.ids import MASKED
+from cpc.ingest.labels import is_declined, is_refund
 from cpc.tables import scalar
 
 Vocabulary = Mapping[str, Sequence[str]]
@@ -18,6 +22,10 @@ _CARD = "(masked|hashed|tokeni[sz]ed|credit|debit|payment)?(card|cc|pan|primarya
 _SHOP = "(merchant|merch|mrch|cardacceptor|acceptor|store|shop|retailer|vendor|seller|payee|outlet)"
 _OWNER = f"(account|acct|customer|cust|user|consumer|client|member|cardholder){_ID}?"
 _TERMINAL = f"(terminal|term|pos|atm|posterminal|merchantterminal){_ID}?|tid"
+_REFERENCES = (  # that the card networks give a transaction
+    "arn|(acquirer|acq)s?(reference|ref)(number|no|num|nbr|data|id)?(arn)?",
+    "rrn|retrieval(reference|ref)(number|no|num|nbr)?(rrn)?",
+)
 _WHEN = "(at|on|date|dt|time|datetime|timestamp|ts|day)"
 _ZONE = "(utc|gmt|local)?"
 
@@ -62,16 +70,28 @@ TRANSACTIONS: Vocabulary = {
     "currency": (f"{_TX}?(currency|ccy|curr)(code)?", "billingcurrency(code)?"),
     "reported_at": (
         f"(fraud)?(report|reported|claim|claimed|dispute|disputed|chargeback){_WHEN}|date(reported|claimed)|reported",
+        f"fraud(issue|post|posted){_WHEN}",
     ),
-    "transaction_id": (f"{_TX}(id|no|nr|nbr|num|number|key|ref|reference)", "id|reference|rrn|arn"),
+    "transaction_id": (
+        f"(orig|original)?{_TX}(id|identifier|no|nr|nbr|num|number|key|ref|reference)",
+        "id|reference",
+        *_REFERENCES,
+    ),
+    "reference": _REFERENCES,
     "terminal": (_TERMINAL,),
     "group": (f"(merchant)?(chain|group)({_ID})?", "(merchant)?(chain|group)name"),
     "status": ("(card|account|acct)(status|state)", "status"),
     "outcome": (
-        f"{_TX}?(response(code)?|respcode|result|outcome|decision)|{_TX}status|(is)?(declined|approved)",
+        f"{_TX}?(response(code)?|respcode)",
+        f"(is)?(declined|approved)|(approval|{_TX})status|{_TX}(result|outcome|decision)",
+        "result|outcome|decision",
         "status",
     ),
-    "category": ("(merchant)?category|mcc",),
+    "category": (
+        "(merchant)?category",
+        f"mcc({_ID})?|(merchant)?category(code|id)",
+        "(mcc|category)(name|description)",
+    ),
     "transaction_type": (f"{_TX}(type|kind)|proc(essing)?code", "type|kind"),
     "entry_mode": (
         "(pos|card|pan)?entry(mode|method|type)?(code)?|posmode",
@@ -80,21 +100,12 @@ TRANSACTIONS: Vocabulary = {
     "region": ("(merchant)?region", f"{_SHOP}?(city|town|place|location)"),
     "online": ("(is)?online",),
 }
-# These never stop a run: where two columns fit equally, the role stays empty.
-_NEVER_ASKED = ("name", "outcome", "category", "region", "online", "status", "transaction_id", "transaction_type",
-"entry_mode")
-    "name",
-    "outcome",
-    "category",
-    "region",
-    "online",
-    "status",
-    "transaction_id",
-    "transaction_type",
-    "entry_mode",
-)
+# Where two columns fit one of these equally, the role stays empty. For any other, the run stops and asks.
+_NEVER_ASKED = ("name", "category", "region", "online", "status", "transaction_id", "reference", "entry_mode", "reason")
+# These names mean many things, so they are believed only where some of the values fit.
+_VAGUE = ("status", "result", "outcome", "decision", "type", "kind")
 _CLOCK = f"{_TX}?(local)?(time|tm)(ofday)?{_ZONE}"
-_CARD_STATES = "open|active|closed|blocked|cancel|inactive|lost|stolen|expired|reissued"
+_CARD_STATES = "open|active|closed|blocked|lost|stolen|reissued"
 
 
 def plain(name: str) -> str:
@@ -106,8 +117,9 @@ def sql_name(role: str) -> str:
     return {"group": "chain", "time": "happened"}.get(role, role)
 
 
-def option(role: str) -> str:
-    return "--" + role.replace("_", "-")
+def option(key: str, value: str = "") -> str:
+    """How a user sets a role or a spelling of the transactions."""
+    return f"--{key.replace('_', '-')} {value}".strip()
 
 
 def recognised(header: Sequence[str], vocabulary: Vocabulary, named: Mapping[str, str]) -> int:
@@ -117,41 +129,60 @@ def recognised(header: Sequence[str], vocabulary: Vocabulary, named: Mapping[str
     return asked + sum(any(re.fullmatch("|".join(tiers), cell) for cell in cells) for tiers in vocabulary.values())
 
 
-def choose(sample: pl.DataFrame, vocabulary: Vocabulary, named: Mapping[str, str], label: str) -> Chosen:
-    """The columns of each role that can be filled."""
-    chosen = {role: _named(names, role, sample.columns, label) for role, names in named.items() if role in vocabulary}
-    for role, tiers in vocabulary.items():
-        if role in named:
+@dataclass(frozen=True)
+class Form:
+    """A kind of table."""
+
+    name: str
+    vocabulary: Vocabulary
+    required: Sequence[str] = ()
+    option: Callable[..., str] = option
+    has_options: bool = False  # its columns can be named by the user
+
+
+def choose(
+    sample: pl.DataFrame, form: Form, named: Mapping[str, str], label: str, notes: list[str], last: Sequence[str] = ()
+) -> Chosen:
+    """The columns of each role that can be filled. Those in `last` fill only the roles that no other column does."""
+    chosen = {role: _named(names, role, sample.columns, label, form) for role, names in named.items()}
+    own = [name for name in sample.columns if name not in last]
+    for columns, (role, tiers) in itertools.product((own, sample.columns) if last else (own,), form.vocabulary.items()):
+        if role in chosen:
             continue
-        taken = {name for names in chosen.values() for name in names}
-        free = [name for name in sample.columns if name not in taken and _plausible(role, sample[name])]
-        if role == "time" and (parts := _date_parts(free)) and not _matching(free, "|".join(tiers[:3])):
-            chosen[role] = parts
-        elif found := next(filter(None, (_matching(free, tier) for tier in tiers)), None):
-            if len(found) == 1:
-                chosen[role] = found
-            elif role not in _NEVER_ASKED:
-                raise CpcError(
-                    f"{label}: the {role} could be {' or '.join(map(repr, found))}. Pass {option(role)} COLUMN."
-                )
-    free = [name for name in sample.columns if all(name not in names for names in chosen.values())]
+        free = _free(columns, chosen)
+        fitting = ([name for name in _matching(free, tier) if _plausible(role, sample[name])] for tier in tiers)
+        found = next(filter(None, fitting), [])
+        if role == "time" and _date_parts(free) and not _matching(found, "|".join(tiers[:3])):
+            chosen[role] = _date_parts(free)
+        elif len(found) > 1:
+            doubt = f"{label}: the {role.replace('_', ' ')} could be {' or '.join(map(repr, found))}"
+            require(role in _NEVER_ASKED, f"{doubt}. Pass {form.option(role, 'COLUMN')}.")
+            notes.append(f"{doubt}, so neither was read. {form.option(role, 'COLUMN')} names one.")
+            chosen[role] = []
+        elif found:
+            chosen[role] = found
+    free = _free(sample.columns, chosen)
     if "card" in chosen and "card" not in named:
         chosen["card"] = _owners_needed(sample, chosen["card"][0], _matching(free, _OWNER)) + chosen["card"]
     if len(chosen.get("time", ())) in (1, 3) and "time" not in named:
         clocks = [name for name in _matching(free, _CLOCK) if _is_clock(sample[name])]
-        has_own = sample[chosen["time"][0]].cast(pl.String).str.contains(r"[1-9]\d?:\d|:\d?[1-9]").any()
+        has_own = _as_text(sample[chosen["time"][0]]).str.contains(r"[1-9]\d?:\d|:\d?[1-9]").any()
         chosen["time"] += [] if has_own else clocks[:1]
-    return {role: chosen[role] for role in vocabulary if chosen.get(role)}
+    return {role: chosen[role] for role in form.vocabulary if chosen.get(role)}
 
 
-def _named(names: str, role: str, header: Sequence[str], label: str) -> list[str]:
+def _free(columns: Sequence[str], chosen: Chosen) -> list[str]:
+    return [name for name in columns if all(name not in names for names in chosen.values())]
+
+
+def _named(names: str, role: str, header: Sequence[str], label: str, form: Form) -> list[str]:
     by_plain = {plain(name): name for name in header} | {name: name for name in header}
     if names.lower() == "none" and "none" not in by_plain:
         return []
     parts = [names] if names in by_plain or role not in ("card", "time") else re.split("[,+]", names)
     for part in parts:
         known = part in by_plain or plain(part) in by_plain
-        require(known, f"{label} has no column '{part}' for {option(role)}. {suggestion(part, header)}")
+        require(known, f"{label} has no column '{part}' for {form.option(role)}. {suggestion(part, header)}")
     return [by_plain.get(part) or by_plain[plain(part)] for part in parts]
 
 
@@ -164,19 +195,26 @@ def _date_parts(names: Sequence[str]) -> list[str]:
     return [found[0] for found in parts] if all(parts) else []
 
 
+def _as_text(values: pl.Series) -> pl.Series:
+    return values.bin.encode("hex") if values.dtype == pl.Binary else values.cast(pl.String, strict=False)
+
+
 def _is_clock(values: pl.Series) -> bool:
-    return bool(values.cast(pl.String).str.contains(r"^\s*(\d{1,2}:\d\d|$)").all())
+    return bool(_as_text(values).str.contains(r"^\s*((1899-12-3[01]|1900-01-0[01])[ T])?(\d{1,2}:\d\d|$)").all())
 
 
 def _plausible(role: str, values: pl.Series) -> bool:
-    """Vague names are believed only where the values agree."""
     name = plain(values.name)
-    if values.dtype.is_nested():
+    if values.dtype.is_nested() or values.dtype == pl.Duration:
         return False
-    if (role, name) == ("status", "status"):
-        return bool(values.cast(pl.String).str.to_lowercase().str.contains(_CARD_STATES).any())
+    if name in _VAGUE and role in ("status", "outcome", "transaction_type"):
+        labels = _as_text(values).drop_nulls().str.strip_chars().str.to_lowercase().unique()
+        words = labels.filter(labels.str.len_chars() > 2)
+        if role == "status":  # a card's, unless some are plainly a transaction's
+            return bool(words.str.contains(_CARD_STATES).any()) and False not in (is_declined(w, name) for w in words)
+        return any((is_declined if role == "outcome" else is_refund)(label, name) is not None for label in words)
     if (role, name) == ("reported_at", "reported"):
-        return bool(values.cast(pl.String).str.contains(r"\d\d").all())
+        return bool(_as_text(values).str.contains(r"\d\d").all())
     return role != "time" or not (values.count() and _is_clock(values))
 
 
@@ -184,7 +222,7 @@ def _owners_needed(sample: pl.DataFrame, card: str, owners: list[str]) -> list[s
     """A card's owner is part of its key where the card is only a number within an account, or is masked."""
     if not owners or sample.is_empty():
         return []
-    text = sample[card].cast(pl.String).str.strip_chars()
+    text = _as_text(sample[card]).str.strip_chars()
     shared = sample.group_by(card).agg(pl.col(owners[0]).n_unique())[owners[0]].mean()
-    partial = text.str.contains(r"^\d{1,2}$|[*•]|[xX]{3}").all() or "last" in plain(card)
+    partial = scalar(text.str.contains(rf"^\d{{1,2}}$|{MASKED}").mean() or 0) > 0.9 or "last" in plain(card)
     return owners[:1] if partial or scalar(shared) > 1.5 else []

@@ -1,209 +1,174 @@
-"""Any table of a user's (transactions, claims, verdicts) as one relation with a typed column per role."""
+"""One pass over a user's table, which gives a relation with a typed column for each role."""
 
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import polars as pl
 
-from cpc.engine.base import Engine, QueryError, identifier, literal
-from cpc.errors import CpcError
-from cpc.ingest.ids import check_ids, check_unrounded, id_reading
-from cpc.ingest.options import Columns
-from cpc.ingest.raw import Raw, check_rows_whole, is_typed, locate, open_raw, unreadable
-from cpc.ingest.roles import Chosen, Vocabulary, choose, option, recognised, sql_name
-from cpc.ingest.values import ValueReader
+from cpc.engine.base import Engine, QueryError, identifier, literal, select_list
+from cpc.errors import require
+from cpc.ingest import zones
+from cpc.ingest.amounts import Amounts
+from cpc.ingest.delimited import check_rows_whole
+from cpc.ingest.flags import Flags
+from cpc.ingest.ids import SCIENTIFIC, check_unrounded, id_reading
+from cpc.ingest.raw import Raw, unreadable
+from cpc.ingest.roles import Chosen, sql_name
+from cpc.ingest.table import Table
+from cpc.ingest.times import Times
+from cpc.ingest.values import Values
+from cpc.masking import LEAST_DIGITS
 
-_IDS = ("card", "merchant", "terminal", "group", "transaction_id")
-_TIMES = ("time", "reported_at", "window_start", "window_end")
-_FLAGS = ("fraud", "alert")
-
-
-@dataclass(frozen=True)
-class Form:
-    """A kind of table."""
-
-    name: str
-    vocabulary: Vocabulary
-    required: Sequence[str]
-    has_options: bool = False  # its columns can be named on the command line
+IDS = ("card", "merchant", "terminal", "group")
+ROW_IDS = ("transaction_id", "reference")
+TIMES = ("time", "reported_at", "window_start", "window_end")
+_READERS: dict[str, type[Values]] = {"amount": Amounts, "fraud": Flags, "alert": Flags, **dict.fromkeys(TIMES, Times)}
 
 
 @dataclass(frozen=True)
 class Staged:
-    """Besides its roles, the table has `filled` (false for a repeated header) and `other_N`."""
+    """Beside its roles, `rows` has `file` (a place in `table.files`), `is_header` and the columns of `others`."""
 
-    table: str
-    chosen: Chosen
-    raws: list[Raw]
+    table: Table
+    rows: str
     others: dict[str, str]  # the columns that a condition mentions, by their own names
+    ids: dict[str, pl.Series]  # the distinct ones of each role, less short whole numbers
     date_order: str | None
 
-    def locate(self, value: str) -> str:
-        return locate(self.raws, value)
 
+def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", date_order: str | None = None) -> Staged:
+    name, others = f"{table.form.name}_staged", _mentioned(table, condition)
+    selections = [_selection(table, raw, choice, others) for raw, choice in zip(table.raws, table.choices, strict=True)]
+    sample = _sample(engine.reader, table, selections)
+    readers = []
+    for role in (role for role in _READERS if role in table.chosen):
+        described = sql_name(role), table.title(role), sample[sql_name(role)]
+        readers.append(_READERS[role](engine, name, *described, table.options, table.form.option, table.locate))
+    times = [reader for reader in readers if isinstance(reader, Times)]
+    _read(engine, table, name, selections, sample.columns, readers)
 
-def stage(
-    engine: Engine, form: Form, source: Any, columns: Columns, condition: str = "", date_order: str | None = None
-) -> Staged:
-    if engine.reader is not engine and not is_typed(source):
-        staged = stage(engine.reader, form, source, columns, condition, date_order)
-        engine.adopt(staged.table)
-        return staged
-    named = columns.given() if form.has_options else {}
-    named = {role: names for role, names in named.items() if role in form.vocabulary}
-    raws = open_raw(engine, form.name, source, partial(recognised, vocabulary=form.vocabulary, named=named))
-    raws = [raw for raw in raws if not raw.sample.is_empty()] or raws[:1]
-    choices = [_choose(form, raw, named) for raw in raws]
-    chosen = {role: names for choice in reversed(choices) for role, names in choice.items()}
-    mentioned = [
-        name for name in raws[0].sample.columns if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", condition, re.I)
-    ]
-    others = {name: f"other_{number}" for number, name in enumerate(mentioned)}
-    selections = [_selection(raw, choice, others) for raw, choice in zip(raws, choices, strict=True)]
-    sample = _sample(engine, raws, selections)
-
-    table = f"{form.name}_staged"
-    values = ValueReader(engine, table, columns, partial(locate, raws), date_order)
-    readings = {sql_name(role): _quick_reading(values, role, sample[sql_name(role)]) for role in chosen}
-    parsed = [sql_name(role) for role in chosen if _needs_parsing(role, sample[sql_name(role)])]
-    first = [f"{reading} AS {name}" for name, reading in readings.items()]
-    first += [f"{name} AS {name}_written" for name in parsed]
-    first += [f"{_typed_other(other, sample[other])} AS {other}" for other in others.values()]
-    kept = [*readings, *others.values(), "filled"]
-    kept += [
-        f"CASE WHEN {name} IS NULL AND filled THEN nullif(trim(CAST({name}_written AS VARCHAR)), '') END AS {name}_text"
-        for name in parsed
-    ]
-    if "fraud" in chosen and columns.fraud_value is not None:
-        kept.append(
-            "CAST(fraud_written AS VARCHAR) AS fraud_label"
-            if "fraud" in parsed
-            else "CAST(fraud AS VARCHAR) AS fraud_label"
-        )
-    if "amount" in parsed:
-        kept.append(_currency_sign(sample["amount"]))
-    union = " UNION ALL BY NAME ".join(
-        f"SELECT {selection} FROM {raw.relation}" for raw, selection in zip(raws, selections, strict=True)
-    )
-    is_text = any(raw.is_text for raw in raws) or any(not sample[name].dtype.is_numeric() for name in parsed)
-    try:
-        engine.define(
-            table, f"SELECT {', '.join(kept)} FROM (SELECT {', '.join(first)}, filled FROM ({union}) u) r", keep=is_text
-        )
-    except QueryError as error:
-        raise (unreadable([file for raw in raws for file in raw.files], error) if raws[0].files else error) from None
-    for raw in raws:
-        check_rows_whole(engine, raw)
-    may_be_rounded = not raws[0].files or any(file.may_hold(b"+") for raw in raws for file in raw.files)
-    for name in (sql_name(role) for role in chosen if role in _IDS):
-        if may_be_rounded and not sample[name].dtype.is_integer():
-            check_unrounded(engine, table, name, values.locate)
-        check_ids(engine, table, name, sample[name], values.locate)
-    settled = _settled(values, parsed, sample)
+    settled = {}
+    for reader in readers:
+        if isinstance(reader, Times):
+            reader.usual_order = next((other.order for other in times if other.order), date_order)
+        if reader.needs_parsing() and engine.count(name, f"{reader.text} IS NOT NULL"):
+            settled[reader.name] = f"CASE WHEN {reader.text} IS NULL THEN {reader.name} ELSE {reader.general()} END"
+    if "zone" in engine.columns(name):
+        settled["happened"] = zones.on_one_clock(engine, name, settled.get("happened", "happened"), table.locate, notes)
+    ids = {role: _checked_ids(engine, table, name, role, sample) for role in (*IDS, *ROW_IDS) if role in table.chosen}
     if settled:
-        listed = (f"{settled[name]} AS {name}" if name in settled else name for name in engine.columns(table))
-        engine.define(f"{form.name}_settled", f"SELECT {', '.join(listed)} FROM {table}", keep=True)
-    return Staged(f"{form.name}_settled" if settled else table, chosen, raws, others, values.date_order)
+        columns = {column: settled.get(column, column) for column in engine.columns(name)}
+        engine.define(name, f"SELECT {select_list(columns)} FROM {name}", keep=True)
+    return Staged(table, name, others, ids, next((reader.order for reader in times if reader.order), None))
 
 
-def _choose(form: Form, raw: Raw, named: Mapping[str, str]) -> Chosen:
-    chosen = choose(raw.sample, form.vocabulary, named, raw.label)
-    for role in form.required:
-        if role not in chosen:
-            way_out = f"Pass {option(role)} COLUMN" if form.has_options else f"Name one '{role}'"
-            way_out += ", or give the claims with --fraud-reports FILE" * (role == "fraud")
-            listed = ", ".join(name[:30] for name in raw.sample.columns[:30])
-            raise CpcError(f"{raw.label} has no {role} column. {way_out}. Its columns: {listed}.")
-    return chosen
+def _read(
+    engine: Engine, table: Table, name: str, selections: list[str], columns: list[str], readers: list[Values]
+) -> None:
+    parts, first_file = [], 0
+    for raw, selection in zip(table.raws, selections, strict=True):
+        parts.append(f"SELECT {selection}, CAST(file_index + {first_file} AS INTEGER) AS file FROM {raw.relation}")
+        first_file += len(raw.files)
+    kept = {column: column for column in (*columns, "file")}
+    quick = kept | {reader.name: reader.quick() for reader in readers}
+    quick |= {reader.written: reader.name for reader in readers}
+    for reader in readers:
+        kept |= reader.beside()
+        if reader.needs_parsing():
+            text = f"nullif(trim(CAST({reader.written} AS VARCHAR)), '')"
+            kept[reader.text] = f"CASE WHEN {reader.name} IS NULL AND NOT is_header THEN {text} END"
+    if "fraud" in table.chosen and table.options.fraud_value is not None:
+        kept["fraud_label"] = "CAST(fraud_written AS VARCHAR)"
+    union = " UNION ALL BY NAME ".join(parts)
+    is_text = any(raw.is_text for raw in table.raws) or any(
+        reader.needs_parsing() and not reader.sample.dtype.is_numeric() for reader in readers
+    )
+    try:
+        sql = f"SELECT {select_list(kept)} FROM (SELECT {select_list(quick)} FROM ({union}) u) q"
+        engine.define(name, sql, keep=is_text)
+    except QueryError as error:
+        files = [file for raw in table.raws for file in raw.files]
+        raise (unreadable(files, error) if files else error) from None
+    for raw in table.raws:
+        if raw.rejects:
+            check_rows_whole(engine, raw.rejects, raw.files)
 
 
-def _selection(raw: Raw, chosen: Chosen, others: dict[str, str]) -> str:
+def _mentioned(table: Table, condition: str) -> dict[str, str]:
+    names = dict.fromkeys(name for raw in table.raws for name in raw.sample.columns)
+    mentioned = [name for name in names if re.search(rf"(?<![\w']){re.escape(name)}(?![\w'])", condition, re.I)]
+    for name in mentioned:
+        for raw in table.raws:
+            require(name in raw.sample.columns, f"{raw.label} has no column '{name}' for the condition to test.")
+    return {name: f"other_{number}" for number, name in enumerate(mentioned)}
+
+
+def _selection(table: Table, raw: Raw, chosen: Chosen, others: dict[str, str]) -> str:
     """The user's columns under the roles' names, with those of one role joined."""
     selected = {}
     for role, names in chosen.items():
-        parts = [identifier(name) for name in names]
-        if role in _IDS:
-            parts = [id_reading(identifier(name), raw.sample[name]) for name in names]
-        if len(parts) == 1:
-            zone = raw.zones.get(names[0])
-            selected[role] = (
-                f"timezone({literal(zone)}, {parts[0]})" if zone not in (None, "UTC", "Etc/UTC") else parts[0]
-            )
-        elif role in _IDS:
-            selected[role] = " || '/' || ".join(f"CAST({part} AS VARCHAR)" for part in parts)
+        if role in (*IDS, *ROW_IDS):
+            parts = [id_reading(identifier(name), raw.sample[name].dtype, role) for name in names]
+            joined = " || '/' || ".join(f"CAST({part} AS VARCHAR)" for part in parts)
         else:
-            selected[role] = _joined_time([f"trim(CAST({part} AS VARCHAR))" for part in parts], raw.sample[names[0]])
-    filled = "true"
-    if raw.rejects:  # files that were joined end to end repeat their header
-        name = chosen.get("time", next(iter(chosen.values())))[0]
-        filled = f"{identifier(name)} IS DISTINCT FROM {literal(name)}"
-    listed = [f"{value} AS {sql_name(role)}" for role, value in selected.items()]
-    listed += [f"{identifier(name)} AS {other}" for name, other in others.items() if name in raw.sample.columns]
-    return ", ".join([*listed, f"{filled} AS filled"])
+            parts = [_on_the_clock(table, raw, name) for name in names]
+            joined = _joined_time([f"trim(CAST({part} AS VARCHAR))" for part in parts]) if len(parts) > 1 else ""
+        selected[sql_name(role)] = parts[0] if len(parts) == 1 else joined
+    selected |= {other: identifier(name) for name, other in others.items()}
+    # Files that were joined end to end repeat their header.
+    repeats = [f"{identifier(names[0])} = {literal(names[0])}" for names in chosen.values()]
+    selected["is_header"] = f"coalesce({' OR '.join(repeats[:2])}, false)" if raw.rejects else "false"
+    if raw.rejects:
+        selected["is_same_header"] = f"coalesce({' AND '.join(repeats)}, false)"
+    return select_list(selected)
 
 
-def _joined_time(parts: list[str], first: pl.Series) -> str:
+def _on_the_clock(table: Table, raw: Raw, name: str) -> str:
+    """A column whose type has a zone is shown in the input's first such zone. Beside text, it keeps its offset."""
+    if not getattr(raw.sample[name].dtype, "time_zone", None):
+        return identifier(name)
+    if any(zones.has_zones(column) for part in table.raws for column in part.sample):
+        return f"CAST({identifier(name)} AS VARCHAR)"
+    zone = next((zone for part in table.raws for zone in part.zones.values()), None)
+    return f"timezone({literal(zone)}, {identifier(name)})" if zone else f"CAST({identifier(name)} AS TIMESTAMP)"
+
+
+def _joined_time(parts: list[str]) -> str:
+    """From a date and a clock time, or from a year, month and day and perhaps an hour, minute and second."""
     if len(parts) >= 3:
-        parts[:3] = (rf"regexp_replace({part}, '\.0+$', '')" for part in parts[:3])  # saved from float columns
-        year = f"CASE WHEN length({parts[0]}) = 2 THEN '20' ELSE '' END || {parts[0]}"
-        parts = [f"{year} || '-' || {parts[1]} || '-' || {parts[2]}", *parts[3:]]
-    elif first.cast(pl.String).str.contains("00:00").any():
-        parts[0] = rf"regexp_replace({parts[0]}, '[ T]00:00[:.0]*$', '')"
-    return parts[0] + f" || coalesce(' ' || nullif(concat_ws(':', {', '.join(parts[1:])}), ''), '')" * (len(parts) > 1)
+        year, month, day = (rf"regexp_replace({part}, '\.0+$', '')" for part in parts[:3])  # saved from floats
+        date, clock = f"if(length({year}) = 2, '20', '') || {year} || '-' || {month} || '-' || {day}", parts[3:]
+    else:
+        date, clock = (
+            f"if(contains({parts[0]}, '00:00'), regexp_replace({parts[0]}, '[ T]00:00[:.0]*$', ''), {parts[0]})",
+            parts[1:],
+        )
+    return f"{date} || coalesce(' ' || nullif(concat_ws(':', {', '.join(clock)}), ''), '')" if clock else date
 
 
-def _sample(engine: Engine, raws: list[Raw], selections: list[str]) -> pl.DataFrame:
-    parts = []
-    for number, (raw, selection) in enumerate(zip(raws, selections, strict=True)):
+def _sample(engine: Engine, table: Table, selections: list[str]) -> pl.DataFrame:
+    for number, raw in enumerate(table.raws):
         engine.register(f"sample_{number}", raw.sample)
-        parts.append(f"SELECT {selection} FROM sample_{number}")
-    return engine.query(" UNION ALL BY NAME ".join(parts), f"Reading {raws[0].label}").filter("filled")
+    parts = (f"SELECT {selection} FROM sample_{number}" for number, selection in enumerate(selections))
+    return engine.query(" UNION ALL BY NAME ".join(parts), f"Reading {table.label}").filter(~pl.col("is_header"))
 
 
-def _quick_reading(values: ValueReader, role: str, sample: pl.Series) -> str:
-    if role in _TIMES:
-        return values.quick_time(sql_name(role), sample)
-    if role in _FLAGS:
-        return values.quick_flag(role, sample)
-    return values.quick_amount(role, sample) if role == "amount" else sql_name(role)
-
-
-def _needs_parsing(role: str, sample: pl.Series) -> bool:
-    if role in _TIMES:
-        return not sample.dtype.is_temporal()
-    return sample.dtype != pl.Boolean if role in _FLAGS else role == "amount" and not sample.dtype.is_numeric()
-
-
-def _currency_sign(amounts: pl.Series) -> str:
-    """The sign that was written with each amount. The quick reading accepts only none, or a dollar sign."""
-    usual = "'$'" if amounts.cast(pl.String).str.starts_with("$").all() else "CAST(NULL AS VARCHAR)"
-    written = r"nullif(regexp_extract(CAST(amount_written AS VARCHAR), '[A-Z]{3}|[A-Z]{0,2}\p{Sc}|\pL+'), '')"
-    return f"CASE WHEN amount IS NULL THEN {written} ELSE {usual} END AS amount_sign"
-
-
-def _typed_other(column: str, sample: pl.Series) -> str:
-    """A column in a --where condition compares as a number or a truth value if that is what it holds."""
-    if sample.dtype != pl.String or not sample.count():
-        return column
-    if sample.str.contains(r"(?i)^\s*(true|false)\s*$").all():
-        return f"TRY_CAST(trim({column}) AS BOOLEAN)"
-    if sample.str.contains(r"^\s*-?(0|[1-9]\d{0,13})(\.\d+)?\s*$").all():
-        return f"TRY_CAST({column} AS DOUBLE)"
-    return f"trim({column})"
-
-
-def _settled(values: ValueReader, parsed: list[str], sample: pl.DataFrame) -> dict[str, str]:
-    """For each role with values that the quick reading left, the SQL that reads them all."""
-    settled = {}
-    for name in parsed:
-        if not values.engine.count(values.table, f"{name}_text IS NOT NULL"):
-            continue
-        if name == "amount":
-            general = values.settle_amount(name, sample[name])
-        else:
-            general = values.settle_flag(name) if name in _FLAGS else values.settle_time(name)
-        settled[name] = f"CASE WHEN {name}_text IS NULL THEN {name} ELSE {general} END"
-    return settled
+def _checked_ids(engine: Engine, table: Table, rows: str, role: str, sample: pl.DataFrame) -> pl.Series:
+    name, least = sql_name(role), 10 ** (LEAST_DIGITS - 1)
+    wanted = f"{name} IS NOT NULL"
+    if sample[name].dtype.is_integer() and "last" not in table.title(role).lower():
+        wanted = f"({name} >= {least} OR {name} <= {-least})"
+    if role in ROW_IDS:  # too many to fetch, so the sample stands for those that look ordinary
+        text = f"CAST({name} AS VARCHAR)"
+        marked = " OR ".join(f"contains({text}, '{mark}')" for mark in "+.,")
+        wanted = (
+            "false" if sample[name].dtype.is_integer() else f"({marked}) AND regexp_matches({text}, '{SCIENTIFIC}')"
+        )
+    ids = engine.query(f"""
+        SELECT CAST({name} AS VARCHAR) AS id, min(file) AS file FROM {rows} WHERE {wanted} AND NOT is_header
+        GROUP BY {name}""")
+    if role in ROW_IDS:
+        sampled = sample.select(id=pl.col(name).cast(pl.String), file=pl.lit(0, pl.Int32)).drop_nulls().unique()
+        ids = pl.concat([ids, sampled], how="vertical_relaxed")
+    check_unrounded(ids, role.replace("_", " "), table.locate)
+    return ids["id"]

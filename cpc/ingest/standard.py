@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from cpc.engine.base import Compute, Engine, identifier
+from cpc.engine.base import Compute, Engine, identifier, select_list
 from cpc.engine.duck import DuckEngine
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.labels import is_declined, is_refund, sort_labels
 from cpc.ingest.refunds import without_refunds
-from cpc.ingest.roles import TRANSACTIONS, choose, sql_name
+from cpc.ingest.roles import TRANSACTIONS, Form, choose, sql_name
 from cpc.tables import DAY_MICROSECONDS
 
 PASSED_ON = ("name", "reported_at", "terminal", "group", "entry_mode", "category", "region", "online")
@@ -17,7 +17,10 @@ def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
     """A local engine whose `loaded` and `transactions` are a simulated world's rows, which need no checks."""
     engine = DuckEngine(Compute(threads=threads))
     engine.register("world", rows)
-    chosen = {role: names[0] for role, names in choose(rows.head(100), TRANSACTIONS, {}, "The world").items()}
+    chosen = {
+        role: names[0]
+        for role, names in choose(rows.head(100), Form("world", TRANSACTIONS), {}, "The world", []).items()
+    }
     columns = {name: identifier(name) for name in rows.columns}
     columns |= {sql_name(role): identifier(chosen[role]) for role in PASSED_ON if role in chosen}
     for role, flag, meaning in (("outcome", "declined", is_declined), ("transaction_type", "refund", is_refund)):
@@ -33,10 +36,6 @@ def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
     engine.define("loaded_days", "SELECT day, count(*) AS n FROM loaded GROUP BY day", keep=True)
     define_transactions(engine, "loaded")
     return engine
-
-
-def select_list(columns: dict[str, str]) -> str:
-    return ", ".join(f"{value} AS {identifier(name)}" for name, value in columns.items())
 
 
 def with_day_numbers(rows: str) -> str:

@@ -1,179 +1,206 @@
-"""From a user's staged rows to the table that every method reads."""
+"""The steps from a user's export to the table that every method reads."""
 
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from cpc.engine.base import Engine, QueryError, identifier
-from cpc.engine.duck import check_one_select
-from cpc.errors import CpcError, require
-from cpc.ingest.claims import match_claims
+from cpc.engine.base import Engine, select_list
+from cpc.errors import require
+from cpc.ingest import agreement, meanings
+from cpc.ingest.claims import read_claims
+from cpc.ingest.finding import find_files, is_world
+from cpc.ingest.ids import check_masks, long_numbers
 from cpc.ingest.intake import Intake
-from cpc.ingest.labels import is_closed, is_declined, is_refund, sort_labels
-from cpc.ingest.options import Columns, Reading
-from cpc.ingest.period import without_strays
+from cpc.ingest.matching import match_claims
+from cpc.ingest.options import Reading
+from cpc.ingest.period import STRAY_GAP_DAYS, without_strays
 from cpc.ingest.refunds import without_refunds
-from cpc.ingest.roles import TRANSACTIONS, sql_name
-from cpc.ingest.staging import Form, Staged, stage
-from cpc.ingest.standard import PASSED_ON, select_list, with_day_numbers
+from cpc.ingest.repeats import without_repeats
+from cpc.ingest.roles import TRANSACTIONS, Form, sql_name
+from cpc.ingest.routing import engine_for
+from cpc.ingest.staging import Staged, stage
+from cpc.ingest.standard import PASSED_ON, with_day_numbers
+from cpc.ingest.table import Table, open_table
+from cpc.ingest.where import define_filtered
+from cpc.masking import LongNumbers
 from cpc.progress import notice
-from cpc.text import counted, mask_card_numbers
+from cpc.tables import to_date
 
 
-def load_transactions(engine: Engine, source: Any, reading: Reading, name: str = "loaded") -> Intake:
-    """Define the relation `name`, with the columns that docs/input.md lists."""
-    required = ("card", "merchant", "time", *["fraud"] * (reading.fraud_reports is None))
-    staged = stage(engine, Form("input", TRANSACTIONS, required, True), source, reading.columns, reading.where or "")
-    chosen = {role: ",".join(names) for role, names in staged.chosen.items()}
-    notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in chosen.items()))
-    intake = Intake(chosen, sum(len(raw.files) for raw in staged.raws))
-    intake.rows = intake.rows_read = engine.count(staged.table)
+def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[Intake, LongNumbers]:
+    """Define `loaded`, with the columns that docs/input.md lists, and `loaded_days`, its rows per day."""
+    notes: list[str] = []
+    from_world = isinstance(source, str | Path) and is_world(Path(source))
+    if from_world and reading.fraud_reports is None and (claims := Path(source, "claims.csv")).is_file():
+        reading = replace(reading, fraud_reports=claims)
+    table = _open(engine, source, reading, notes)
+    columns = {role: table.title(role) for role in table.chosen}
+    notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
+    worker = engine_for(engine, table, reading)
+    staged = stage(worker, table, notes, reading.where or "")
+    check_masks(staged.ids["card"], table.title("card"), table.locate, notes)
+    numbers = long_numbers(staged.ids)
 
-    rows = staged.table
-    has_text = any(raw.rejects for raw in staged.raws)
-    blank = "card IS NULL AND merchant IS NULL AND happened IS NULL"
-    rules = {"repeated_header": "NOT filled", "blank": blank} if has_text else {}
-    for reason, condition in (rules | {"no_card": "card IS NULL", "no_date": "happened IS NULL"}).items():
-        if count := engine.count(rows, condition):
-            rows = _narrow(engine, intake, reason, f"SELECT * FROM {rows} WHERE NOT ({condition})", intake.rows - count)
-    _check_two_digit_years(engine, rows, staged, reading.columns)
-    if reading.columns.fraud_value is not None and "fraud" in chosen:
-        intake.other_labels = _other_labels(engine, rows, reading.columns.fraud_value)
-    if "transaction_id" in chosen:
-        rows = _without_repeats(engine, intake, rows)
+    intake = Intake(columns, sum(len(raw.files) for raw in table.raws), assumptions=notes)
+    loading = _Loading(worker, staged, reading, intake, staged.rows)
+    loading.drop_incomplete_rows()
+    loading.drop_repeats(may_overlap=len(table.files) > 1 and not from_world)
+    loading.add_claims()
+    loading.apply_where()
+    loading.standardise()
+    loading.decide_period()
+    if worker is not engine:
+        engine.adopt("loaded")
+        engine.adopt("loaded_days")
+    return intake, numbers
 
-    columns = _columns(engine, rows, staged)
-    if reading.fraud_reports is not None:
-        joined, intake.claims = match_claims(engine, rows, staged, reading.fraud_reports, reading.columns)
-        engine.define(rows := "with_claims", joined, keep=True)
-        columns["fraud"] = f"({columns['fraud']} OR claimed)"
-        if intake.claims["has_report_dates"]:
-            columns["reported_at"] = f"coalesce(claim_reported_at, {columns.get('reported_at', 'NULL')})"
-    if reading.where:
-        rows = _filtered(engine, intake, rows, staged, columns, reading.where)
-    engine.define("standard", f"SELECT {select_list(columns)} FROM {rows}")
-    rows = _narrow(engine, intake, "refund", without_refunds(engine, "standard")) if "refund" in columns else "standard"
-    engine.define("dated", with_day_numbers(rows))
-    days = without_strays(engine.query("SELECT day, count(*) AS n FROM dated GROUP BY day ORDER BY day"))
-    engine.register("loaded_days", days)
-    inside = f"day BETWEEN {days['day'][0]} AND {days['day'][-1]}" if len(days) else "true"
-    rows = _narrow(engine, intake, "stray_date", f"SELECT * FROM dated WHERE {inside}", int(days["n"].sum()))
-    engine.define(name, f"SELECT * FROM {rows}")
-    intake.frauds, intake.without_merchant = engine.count(name, "fraud"), engine.count(name, "merchant IS NULL")
-    require(
-        intake.without_merchant < intake.rows or not intake.rows,
-        f"{staged.raws[0].label}: the merchant column '{chosen['merchant']}' is empty. Pass --merchant COLUMN.",
+
+def _open(engine: Engine, source: Any, reading: Reading, notes: list[str]) -> Table:
+    required, vocabulary, others = ["card", "merchant", "time"], dict(TRANSACTIONS), list(reading.other_files)
+    if reading.fraud_reports is None:
+        required.append("fraud")
+        del vocabulary["reference"]  # only claims need it
+    elif isinstance(reading.fraud_reports, str | Path):
+        others += find_files(reading.fraud_reports, [])
+    return open_table(
+        engine, Form("input", vocabulary, required, has_options=True), source, reading.columns, notes, others
     )
-    for note in intake.notes():
-        notice(note)
-    return intake
 
 
-def _narrow(engine: Engine, intake: Intake, reason: str, sql: str, left: int | None = None, keep: bool = False) -> str:
-    engine.define(name := f"without_{reason}", sql, keep)
-    left = engine.count(name) if left is None else left
-    if left < intake.rows:
-        intake.set_aside[reason], intake.rows = intake.rows - left, left
-    return name
+@dataclass
+class _Loading:
+    """Each step replaces `rows` by a new relation, and accounts in `intake` for the rows that it leaves out."""
 
+    engine: Engine
+    staged: Staged
+    reading: Reading
+    intake: Intake
+    rows: str
+    is_fraud: str = "false"  # SQL
+    reported_at: str | None = None
 
-def _columns(engine: Engine, rows: str, staged: Staged) -> dict[str, str]:
-    chosen = staged.chosen
-    columns = {"card": "card", "merchant": "merchant", "timestamp": "happened", "fraud": "false"}
-    if "fraud" in chosen:
-        columns["fraud"] = "coalesce(fraud, false)" if engine.count(rows, "fraud IS NULL") else "fraud"
-    if "amount" in chosen:
-        columns["amount"] = "CASE WHEN abs(amount) < 1e15 THEN amount END"  # neither NaN nor infinite
-        if "currency" in chosen:
-            columns["currency"] = "upper(trim(CAST(currency AS VARCHAR)))"
-        elif "amount_sign" in engine.columns(rows):
-            columns["currency"] = "amount_sign"
-    flags = (
-        ("outcome", "declined", is_declined),
-        ("transaction_type", "refund", is_refund),
-        ("status", "closed", is_closed),
-    )
-    for role, flag, meaning in flags:
-        if role in chosen:
-            labels = sort_labels(engine, rows, role, chosen[role][0], meaning, None)
-            columns[flag] = labels.among(labels.yes)
-    if "amount" in chosen and engine.count(rows, "amount < 0"):
-        columns["refund"] = f"({columns.get('refund', 'false')} OR coalesce(amount < 0, false))"
-        columns["amount"] = f"abs({columns['amount']})"
-    return columns | {sql_name(role): sql_name(role) for role in PASSED_ON if role in chosen}
+    @property
+    def table(self) -> Table:
+        return self.staged.table
 
+    def drop_incomplete_rows(self) -> None:
+        engine, intake, table = self.engine, self.intake, self.table
+        intake.rows = intake.rows_read = engine.count(self.rows)
+        if "fraud" in table.chosen:
+            self.is_fraud = "coalesce(fraud, false)" if engine.count(self.rows, "fraud IS NULL") else "fraud"
+        if "reported_at" in table.chosen:
+            self.reported_at = "reported_at"
+        if any(raw.rejects for raw in table.raws):
+            agreement.check_headers(engine, self.staged)
+            self._drop("repeated_header", "is_header")
+            self._drop("blank", "card IS NULL AND merchant IS NULL AND happened IS NULL")
+        self._drop("no_card", "card IS NULL")
+        self._drop("no_date", "happened IS NULL")
+        has_headers = "repeated_header" in intake.set_aside
+        has_text_ids = any(
+            not raw.sample[name].dtype.is_integer()
+            for raw, choice in zip(table.raws, table.choices, strict=True)
+            for name in (*choice["card"], *choice["merchant"])
+        )
+        if has_headers or len(table.raws) > 1 or (len(table.files) > 1 and has_text_ids):
+            agreement.check_spellings(engine, self.staged, intake.rows, has_headers)
+        if "fraud" in table.chosen and table.options.fraud_value is not None:
+            labels = engine.query(f"""
+                SELECT coalesce(trim(fraud_label), '') AS label, count(*) AS n FROM {self.rows} WHERE NOT fraud
+                GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 20""")
+            intake.other_labels = {label[:60]: count for label, count in labels.rows()}
 
-def _check_two_digit_years(engine: Engine, rows: str, staged: Staged, columns: Columns) -> None:
-    """26-03-13 also reads as 26 March 2013. That misreading scatters a few days over many years."""
-    if staged.date_order and not columns.date_format:
-        counts = ", ".join(f"count(DISTINCT {part}(happened))" for part in ("year", "day", "month"))
-        years, days, months = engine.query(f"SELECT {counts} FROM {rows}").row(0)
+    def drop_repeats(self, may_overlap: bool) -> None:
+        unique = without_repeats(self.engine, self.rows, self.table, may_overlap)
+        if unique != self.rows:
+            self.intake.leave_out("repeated_transaction", self.intake.rows - self.engine.count(unique))
+            self.rows = unique
+
+    def add_claims(self) -> None:
+        if self.reading.fraud_reports is None:
+            return
+        engine, notes = self.engine, self.intake.assumptions
+        claims = read_claims(engine.reader, self.reading, self.staged, notes)
+        types = meanings.transaction_types(engine, self.rows, self.table)
+        is_refund = f"({types.among(types.yes)} OR {meanings.refund_by_sign(engine, self.rows, self.table)})"
+        joined, self.intake.claims = match_claims(engine, self.rows, self.table, claims, is_refund, notes)
+        engine.define("with_claims", joined, keep=True)
+        self.rows, self.is_fraud = "with_claims", f"({self.is_fraud} OR claimed)"
+        if "reported_at" in claims.table.chosen:
+            self.reported_at = f"coalesce(claim_reported_at, {self.reported_at or 'NULL'})"
+
+    def apply_where(self) -> None:
+        if condition := self.reading.where:
+            standard = self._columns() | {role: role for role in ("amount", "status") if role in self.table.chosen}
+            if "declined" in condition.lower() and "outcome" in self.table.chosen:
+                standard["declined"] = meanings.declined(self.engine, self.rows, self.table, self.is_fraud, [])
+            kept = define_filtered(self.engine, "kept", self.rows, self.staged, standard, condition, "--where")
+            frauds = self.engine.count(self.rows, self.is_fraud) - self.engine.count("kept", self.is_fraud)
+            self.intake.leave_out("outside_where", self.intake.rows - kept, frauds)
+            self.rows = "kept"
+
+    def standardise(self) -> None:
+        engine, table, notes, columns = self.engine, self.table, self.intake.assumptions, self._columns()
+        refund = meanings.refund(engine, self.rows, table, notes)
+        if "amount" in table.chosen:
+            columns["amount"] = "CASE WHEN abs(amount) < 1e15 THEN abs(amount) END"  # neither NaN nor infinite
+        if "outcome" in table.chosen:
+            columns["declined"] = meanings.declined(engine, self.rows, table, self.is_fraud, notes)
+        if "status" in table.chosen:
+            columns["closed"] = meanings.closed(engine, self.rows, table, notes)
+        if refund:
+            columns["refund"] = refund
+        engine.define("standard", f"SELECT {select_list(columns)}, file FROM {self.rows}")
+        self.rows = "standard"
+        if refund:
+            self.intake.leave_out(
+                "refund", engine.count("standard", "refund"), engine.count("standard", "refund AND fraud")
+            )
+            engine.define("purchases", without_refunds(engine, "standard"))
+            self.rows = "purchases"
+
+    def decide_period(self) -> None:
+        engine, intake = self.engine, self.intake
+        engine.define("dated", with_day_numbers(self.rows))
+        days = engine.query("""
+            SELECT day, count(*) AS n, count(CASE WHEN fraud THEN 1 END) AS frauds, count(merchant) AS merchants,
+                   min(file) AS first_file, max(file) AS last_file
+            FROM dated GROUP BY day ORDER BY day""")
+        if self.staged.date_order and not self.table.options.date_format:
+            agreement.check_date_order(self.staged, days)
+        kept, inside = without_strays(days), "true"
+        intake.frauds, intake.without_merchant = int(kept["frauds"].sum()), int((kept["n"] - kept["merchants"]).sum())
+        if len(kept) < len(days):
+            first, last, stray_frauds = kept["day"][0], kept["day"][-1], int(days["frauds"].sum()) - intake.frauds
+            require(
+                stray_frauds <= intake.frauds,
+                f"{self.table.label}: {stray_frauds:,} of the frauds lie over {STRAY_GAP_DAYS} days from the "
+                f"purchases, which run from {to_date(first)} to {to_date(last)}. Check their dates, or export the "
+                "months between.",
+            )
+            intake.leave_out("stray_date", intake.rows - int(kept["n"].sum()), stray_frauds)
+            inside = f"day BETWEEN {first} AND {last}"
         require(
-            years < 6 or min(days, months if staged.date_order == "month-first" else days) > 3,
-            f"{staged.raws[0].label}: the dates seem to have the year first, in two digits. "
-            "Pass --date-format year-first.",
+            intake.without_merchant < intake.rows or not intake.rows,
+            f"{self.table.label}: the merchant column '{intake.columns['merchant']}' is empty. Pass --merchant COLUMN.",
         )
+        columns = {name: f'"{name}"' for name in engine.columns("dated") if name != "file"}
+        engine.define("loaded", f"SELECT {select_list(columns)} FROM dated WHERE {inside}")
+        engine.register("loaded_days", kept.select("day", "n"))
 
+    def _columns(self) -> dict[str, str]:
+        """The standard columns that need no interpreting."""
+        chosen = self.table.chosen
+        columns = {"card": "card", "merchant": "merchant", "timestamp": "happened", "fraud": self.is_fraud}
+        if "amount" in chosen and "currency" in chosen:
+            columns["currency"] = "upper(trim(CAST(currency AS VARCHAR)))"
+        elif "amount_sign" in self.engine.columns(self.rows):
+            columns["currency"] = "amount_sign"
+        columns |= {sql_name(role): sql_name(role) for role in PASSED_ON if role in chosen}
+        return columns | ({"reported_at": self.reported_at} if self.reported_at else {})
 
-def _other_labels(engine: Engine, rows: str, fraud_value: str) -> dict[str, int]:
-    labels = engine.query(f"""
-        SELECT coalesce(trim(fraud_label), '') AS label, count(*) AS n FROM {rows} WHERE NOT fraud
-        GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 20""")
-    if not engine.count(rows, "fraud"):
-        notice(f"No row has the label '{fraud_value}'.")
-    return {mask_card_numbers(label)[:60]: count for label, count in labels.rows()}
-
-
-def _without_repeats(engine: Engine, intake: Intake, rows: str) -> str:
-    """A later export may have marked a row as fraud since, so of exact repeats the marked one stays."""
-    distinct, given = engine.query(
-        f"SELECT count(DISTINCT transaction_id) AS d, count(transaction_id) AS n FROM {rows}"
-    ).row(0)
-    if distinct == given:
-        return rows
-    same = ", ".join(["transaction_id", "card", "merchant", "happened", *["amount"] * ("amount" in intake.columns)])
-    preferred = [
-        order for role, order in (("fraud", "fraud DESC"), ("reported_at", "reported_at")) if role in intake.columns
-    ]
-    ranked = f"row_number() OVER (PARTITION BY {same} ORDER BY {', '.join([*preferred, 'happened'])})"
-    return _narrow(
-        engine,
-        intake,
-        "repeated_transaction",
-        f"SELECT * FROM {rows} QUALIFY transaction_id IS NULL OR {ranked} = 1",
-        keep=True,
-    )
-
-
-def _filtered(
-    engine: Engine, intake: Intake, rows: str, staged: Staged, columns: dict[str, str], condition: str
-) -> str:
-    """The condition sees the file's own column names, and the standard ones. Amounts, dates and fraud are parsed."""
-    check_one_select(f"SELECT 1 WHERE ({condition}\n)", "--where")
-    visible = {name.strip('"'): value for name, value in columns.items()}
-    parsed = {
-        names[0]: sql_name(role)
-        for role, names in staged.chosen.items()
-        if role in ("amount", "time", "reported_at") and len(names) == 1
-    }
-    for name, other in staged.others.items():
-        if name.lower() not in ("card", "merchant", "fraud") or name.lower() not in visible:
-            visible[name.lower()] = parsed.get(name, other)
-    stored = engine.columns(rows)
-    both = [f"{name} AS stored_{name}" for name in stored] + [
-        f"{value} AS {identifier(name)}" for name, value in visible.items()
-    ]
-    restored = ", ".join(f"stored_{name} AS {name}" for name in stored)
-    try:
-        kept = _narrow(
-            engine,
-            intake,
-            "outside_where",
-            f"SELECT {restored} FROM (SELECT {', '.join(both)} FROM {rows}) w WHERE ({condition}\n)",
-        )
-    except QueryError as error:
-        names = ", ".join(staged.raws[0].sample.columns)
-        raise CpcError(
-            f'--where "{condition}" failed: {error.cause.split(" Candidate")[0]} The columns: {names}.'
-        ) from None
-    if lost := engine.count(rows, columns["fraud"]) - engine.count(kept, columns["fraud"]):
-        notice(f"--where also removed {counted(lost, 'fraud')}. To keep them, end the condition with OR fraud.")
-    return kept
+    def _drop(self, reason: str, condition: str) -> None:
+        if rows := self.engine.count(self.rows, condition):
+            self.intake.leave_out(reason, rows, self.engine.count(self.rows, f"({condition}) AND {self.is_fraud}"))
+            self.engine.define(f"without_{reason}", f"SELECT * FROM {self.rows} WHERE NOT ({condition})")
+            self.rows = f"without_{reason}"

@@ -6,9 +6,9 @@ from markupsafe import Markup
 from cpc.detection import wording
 from cpc.detection.protocol import Case, Ranking
 from cpc.ingest.intake import Intake
+from cpc.masking import mask_card
 from cpc.report import charts
 from cpc.report.page import Row, render
-from cpc.text import mask_card, shown_id
 
 _CHARTED_ALERTS, _DESCRIBED_ALERTS, _CARDS_SHOWN = 20, 100, 10
 
@@ -28,7 +28,7 @@ def detection_page(conclusion: str, ranking: Ranking, intake: Intake, run: Row) 
         "~%" if has_odds else "~g",
     )
     cards = [
-        [mask_card(card), shown_id(merchant), str(day), f"{chance:.1%}", _money(loss, currency), action]
+        [mask_card(card), merchant, str(day), f"{chance:.1%}", _money(loss, currency), action]
         for card, merchant, day, chance, loss, currency, action in ranking.cards_at_risk.head(_CARDS_SHOWN).rows()
     ]
     return render(

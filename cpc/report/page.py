@@ -1,4 +1,4 @@
-"""One self-contained page from a template. All that it is given is escaped."""
+"""One self-contained page from a template. All that it is given is masked and escaped."""
 
 from functools import cache
 from typing import Any
@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from cpc.detection import wording
 from cpc.report import tables
-from cpc.text import counted, printable, shown_id
+from cpc.text import counted, printable
 
 Row = dict[str, Any]
 _TABLE_ROWS = 200  # keeps a page small at any size of result
@@ -28,7 +28,6 @@ def _templates() -> Environment:
         "wording": wording,
         "tables": tables,
         "counted": counted,
-        "shown_id": shown_id,
         "most_rows": _TABLE_ROWS,
     }
     return environment

@@ -9,7 +9,7 @@ import tomli_w
 from pydantic import ValidationError
 
 from cpc.decoding import read_text
-from cpc.errors import CpcError, require, suggestion
+from cpc.errors import CpcError, check_version, require, suggestion
 from cpc.scenario.catalogue import builtin_names, builtin_text
 from cpc.scenario.settings import FORMAT_VERSION, Scenario, Section
 
@@ -65,10 +65,10 @@ def _read(source: str | Path) -> dict[str, Any]:
         settings = tomllib.loads(read_text(path) if is_file else builtin_text(str(source)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise CpcError(f"{source} is not valid TOML: {error}. `cpc scenarios dunning` prints an example.") from None
-    version = settings.get("format_version", FORMAT_VERSION)
+    check_version(settings.get("format_version", FORMAT_VERSION), FORMAT_VERSION, source)
     require(
-        version == FORMAT_VERSION,
-        f"{source} has format_version {version}, and this cpc reads {FORMAT_VERSION}. Upgrade cpc.",
+        settings.keys() - {"format_version", "name", "description"},
+        f"{source} holds no settings. `cpc scenarios dunning` prints an example.",
     )
     settings.setdefault("name", path.stem)
     if (base := settings.pop("extends", None)) is None:

@@ -13,7 +13,7 @@ def serve() -> None:
     jobs, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # a plug-in's prints must not mix with the replies
-    threading.Thread(target=_leave_with_parent, args=(psutil.Process().parent(),), daemon=True).start()
+    threading.Thread(target=_leave_with_parent, args=(psutil.Process(int(sys.argv[1])),), daemon=True).start()
     sys.path[:] = pickle.load(jobs)  # a callable may live in any module that the caller can import
     from cpc.errors import CpcError
     from cpc.screening.trial import run_job

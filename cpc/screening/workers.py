@@ -5,7 +5,6 @@ import pickle
 import queue
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -21,6 +20,7 @@ import psutil
 from cpc.engine.base import Compute
 from cpc.engine.opening import open_mapper
 from cpc.errors import CpcError
+from cpc.scratch import scratch_folder
 from cpc.screening.trial import Job, Trial
 
 _POLL_SECONDS = 0.05
@@ -91,7 +91,7 @@ class Worker:
             # Its temporary files go where they are removed even if it is killed.
             scratch = {"TMPDIR": str(self.limits.scratch)} if self.limits.scratch else {}
             self.process = subprocess.Popen(
-                [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
+                [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), str(os.getpid())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD | scratch,
@@ -130,8 +130,10 @@ def _listen(stream: IO[bytes], replies: queue.Queue[tuple[str, Any]]) -> None:
 
 
 def _memory_of(process: subprocess.Popen[bytes]) -> int:
+    """With its children's: on Windows, a virtual environment's python.exe only launches the real one."""
     with suppress(psutil.Error):
-        return psutil.Process(process.pid).memory_info().rss
+        launched = psutil.Process(process.pid)
+        return sum(member.memory_info().rss for member in (launched, *launched.children(recursive=True)))
     return 0
 
 
@@ -145,7 +147,7 @@ class Runner:
 def open_runner(compute: Compute, timeout: float | None) -> Iterator[Runner]:
     memory = compute.memory_bytes
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cpc-")))
+        scratch = stack.enter_context(scratch_folder())
         mapper, idle = stack.enter_context(open_mapper(compute)), queue.LifoQueue[Worker]()
         for _ in range(compute.cores):
             idle.put(stack.enter_context(closing(Worker(Limits(timeout, memory, scratch)))))

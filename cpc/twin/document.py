@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cpc.decoding import read_text
-from cpc.errors import CpcError, require
+from cpc.errors import CpcError, check_version, require
 
 KIND, FORMAT_VERSION = "cpc-profile", 1
 LEAST_CARDS = 20
@@ -44,11 +44,7 @@ class Profile(BaseModel):
         except (ValueError, RecursionError) as error:
             raise CpcError(f"{path} is damaged, or is not JSON ({error}). {again}") from None
         require(isinstance(document, dict) and document.get("kind") == KIND, f"{path} is not a cpc profile. {again}")
-        version = document.get("format_version")
-        require(
-            version == FORMAT_VERSION,
-            f"{path} has format_version {version}, and this cpc reads {FORMAT_VERSION}. Upgrade cpc.",
-        )
+        check_version(document.get("format_version"), FORMAT_VERSION, path)
         try:
             profile = cls.model_validate(document)
         except ValidationError as error:

@@ -17,7 +17,7 @@ TIME = pl.col("timestamp")
 
 def load(source, fraud_reports=None, where=None, **columns):
     with closing(DuckEngine(Compute())) as engine:
-        intake = load_transactions(engine, source, Reading(Columns(**columns), fraud_reports, where))
+        intake, _ = load_transactions(engine, source, Reading(Columns(**columns), fraud_reports, where))
         return engine.query("FROM loaded"), intake
 
 

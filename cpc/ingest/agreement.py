@@ -1,0 +1,117 @@
+"""The parts of one input must spell ids alike and order dates alike. A part is a file, a sheet, or the rows under a
+repeated header."""
+
+from collections.abc import Callable
+from datetime import date
+
+import polars as pl
+
+from cpc.engine.base import Engine
+from cpc.errors import CpcError, require
+from cpc.ingest.dates import MONTH_FIRST
+from cpc.ingest.period import full_days
+from cpc.ingest.staging import Staged
+from cpc.tables import DAY_MICROSECONDS, day_number, to_date
+
+_SAMPLE_ROWS = 200_000
+_LEAST_SHARED = 20  # ids that two parts must be expected to share, for sharing none to be a sign
+_MONTHS = 12
+
+
+def check_headers(engine: Engine, staged: Staged) -> None:
+    for file in engine.query(f"SELECT file FROM {staged.rows} WHERE is_header AND NOT is_same_header LIMIT 1")["file"]:
+        raise CpcError(
+            f"{staged.table.files[file]}: a header further down has other columns than the first, or another order. "
+            "Keep each export in a file of its own, and pass their folder."
+        )
+
+
+def check_spellings(engine: Engine, staged: Staged, rows: int, has_headers: bool) -> None:
+    headers = "sum(CAST(is_header AS INTEGER)) OVER (ORDER BY rowid)" if has_headers else "0"
+    sample = engine.query(f"""
+        SELECT CAST(card AS VARCHAR) AS card, CAST(merchant AS VARCHAR) AS merchant, file,
+               CAST(file + headers AS BIGINT) AS part, epoch_us(happened) // {DAY_MICROSECONDS} AS day
+        FROM (SELECT card, merchant, happened, file, is_header, {headers} AS headers FROM {staged.rows}) r
+        WHERE NOT is_header AND abs(hash(card, merchant, happened) % {rows // _SAMPLE_ROWS + 1}) = 0""")
+    files = dict(sample.select("part", "file").unique().sort("part", descending=True).rows())
+
+    def label(part: int) -> str:
+        is_first = part == min(other for other, file in files.items() if file == files[part])
+        return staged.table.files[files[part]] + ("" if is_first else " (below a repeated header)")
+
+    for role in ("card", "merchant"):
+        ids = sample.select("part", "day", id=role).drop_nulls().unique()
+        _check_variants(ids, role, label)
+        is_renamed = len({tuple(choice[role]) for choice in staged.table.choices}) > 1
+        _check_shared(ids, role, is_renamed, label)
+
+
+def _check_variants(ids: pl.DataFrame, role: str, label: Callable[[int], str]) -> None:
+    """Refuse ids that differ between parts only in leading zeros, or many that differ only in case or punctuation."""
+    bare = pl.col("id").str.to_lowercase().str.replace_all(r"[\W_]", "").str.strip_chars_start("0")
+    ids = ids.select("part", "id").unique().with_columns(bare=bare)
+    # A part that holds two such spellings shows that they are two ids.
+    is_variant = (pl.col("id").n_unique() > 1) & (pl.col("part").n_unique() == pl.len())
+    ids = ids.with_columns(is_variant=is_variant.over("bare"))
+    is_number = pl.col("id").str.contains(r"^\d+$").all().over("bare")
+    variants = ids.filter("is_variant", is_number | (pl.col("is_variant").mean().over("part") > 0.3))
+    if len(variants):
+        spellings = ids.filter(bare=variants["bare"].min()).sort("part").unique("id", keep="first", maintain_order=True)
+        (part, one), (other_part, other) = spellings.select("part", "id").head(2).rows()
+        raise CpcError(
+            f"The {role} '{one}' in {label(part)} is spelled '{other}' in {label(other_part)}. Export both alike; a "
+            "spreadsheet drops leading zeros unless the column is text."
+        )
+
+
+def _check_shared(ids: pl.DataFrame, role: str, is_renamed: bool, label: Callable[[int], str]) -> None:
+    """Parts that cover different days must have ids in common, if ids recur. Parts cut by card or place need not."""
+    ids = ids.with_columns(group="part")
+    while True:  # each part takes the lowest number among the parts that it is linked to by ids
+        group = ids.select(pl.col("group").min().over("id")).select(pl.col("group").min().over(ids["part"]))["group"]
+        if group.equals(ids["group"]):
+            break
+        ids = ids.with_columns(group)
+    main, *others = sorted(ids.partition_by("group"), key=lambda rows: (-len(rows), rows["group"][0])) or [ids]
+    repeats = main.group_by("id").len()["len"].cast(pl.Float64)
+    for other in others:
+        # Two rows have the same id as often between groups as within one: sum of n (n - 1) / N^2.
+        expected = (repeats * (repeats - 1)).sum() * len(other) / len(main)
+        is_apart = other["day"].is_in(main["day"].implode()).sum() < len(other) / 2
+        (part, one), (other_part, example) = (
+            rows.select("part", "id").sort("part", "id").row(0) for rows in (main, other)
+        )
+        require(
+            min(expected, len(other)) < _LEAST_SHARED or not (is_apart or is_renamed),
+            f"{label(part)} and {label(other_part)} have no {role} in common, so they name them differently "
+            f"('{one}' and '{example}'). Export both alike, or name a column that both have with --{role} COLUMN.",
+        )
+
+
+def check_date_order(staged: Staged, days: pl.DataFrame) -> None:
+    """Refuse dates that lie where they do only because they were read in the wrong order.
+
+    `days` has each day's rows `n`, and the `first_file` and `last_file` that hold it.
+    """
+    dates = days.with_columns(date=pl.col("day").cast(pl.Date))
+    years, months, monthdays = (len({getattr(day, part) for day in dates["date"]}) for part in ("year", "month", "day"))
+    require(  # 26-03-13 also reads as 26 March 2013, which scatters a few days over many years
+        years < 6 or min(monthdays, months if staged.date_order == MONTH_FIRST else monthdays) > 3,
+        f"{staged.table.label}: the dates seem to have the year first, in two digits. Pass --date-format year-first.",
+    )
+    sure = dates.filter(pl.col("date").dt.day() > _MONTHS)
+    if sure.is_empty():
+        return
+    held, is_shared = set(days["day"]), pl.col("first_file") != pl.col("last_file")
+    rarely_shared = len(days.filter(is_shared)) < len(days) / 4
+    for row in full_days(dates).filter(pl.col("date").dt.day() <= _MONTHS).with_columns(is_shared=is_shared).to_dicts():
+        swapped = day_number(date(row["date"].year, row["date"].day, row["date"].month))
+        distance, swapped_distance = ((sure["day"] - day).abs().sort()[0] for day in (row["day"], swapped))
+        fills_a_hole = row["is_shared"] and rarely_shared and {swapped - 1, swapped + 1} <= held
+        require(
+            swapped in held or swapped_distance > _MONTHS or (distance <= _MONTHS and not fills_a_hole),
+            f"{staged.table.files[sure['first_file'][0]]} writes dates {staged.date_order}, but "
+            f"{staged.table.files[row['last_file']]} has some that seem to be the other way round: {row['date']} fits "
+            f"the other rows better as {to_date(swapped)}. Export all dates alike, or pass --date-format "
+            f"{staged.date_order} if they are.",
+        )

@@ -1,0 +1,52 @@
+"""Whether the data could have shown a breach at all. If not, finding none means nothing."""
+
+from cpc.engine.base import Engine
+from cpc.ingest.intake import Intake
+from cpc.text import counted
+
+LEAST_VICTIMS = 3
+_NEARLY_ALL = 0.95
+
+
+def why_untraceable(engine: Engine, intake: Intake) -> str | None:
+    """A sentence on why the `transactions` can't show a breach, or None if they can."""
+    # A refund that is marked as fraud usually stands beside the fraud that it undoes.
+    lost = {reason: n for reason, n in intake.frauds_set_aside.items() if reason != "refund" or n > 2 * intake.frauds}
+    if sum(lost.values()) > intake.frauds:
+        share = "Most" if intake.frauds else "All"
+        notes = " ".join(intake.set_aside_note(reason) for reason in lost)
+        return f"{share} of the frauds were set aside, so a breach could be missed. {notes}"
+    if not intake.frauds:
+        return None
+    engine.define("victims", "SELECT card, min(moment) AS first FROM transactions WHERE fraud GROUP BY card", keep=True)
+    engine.define(
+        "shared_merchants",
+        """SELECT merchant FROM transactions WHERE NOT fraud AND merchant IS NOT NULL
+           GROUP BY merchant HAVING min(card) <> max(card)""",
+        keep=True,
+    )
+    victims = engine.count("victims")
+    with_purchases, with_earlier, traceable = engine.query("""
+        SELECT count(DISTINCT t.card) AS a, count(DISTINCT CASE WHEN t.moment <= v.first THEN t.card END) AS b,
+               count(DISTINCT CASE WHEN t.moment <= v.first AND m.merchant IS NOT NULL THEN t.card END) AS c
+        FROM transactions t JOIN victims v ON t.card = v.card LEFT JOIN shared_merchants m ON t.merchant = m.merchant
+        WHERE NOT t.fraud""").row(0)
+    of_victims = f"of the {counted(victims, 'card')} with fraud"
+    if victims < LEAST_VICTIMS:
+        cause = f"only {counted(victims, 'card')} had fraud"
+    elif with_purchases < victims / 2:
+        cause = (
+            f"on {victims - with_purchases:,} {of_victims}, every row is marked as fraud. Mark only the fraudulent "
+            "rows, and check that --card names the card"
+        )
+    elif with_earlier < victims / 2:
+        cause = (
+            f"{victims - with_earlier:,} {of_victims} have no purchase before their fraud. Export earlier months too"
+        )
+    elif traceable < victims / 2 or engine.count("shared_merchants") < 2:
+        cause = f"most {of_victims} share no merchant with other cards, or all share just one. Check --merchant"
+    elif victims > _NEARLY_ALL * engine.count("(SELECT DISTINCT card FROM transactions) c"):
+        cause = "nearly every card has fraud, so there are none to compare with. Export the other cards too"
+    else:
+        return None
+    return f"This data can't show whether there was a breach: {cause}."

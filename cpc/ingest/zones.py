@@ -1,0 +1,47 @@
+"""Times are kept as written. Where they carry different zone offsets, all are put on the commonest one's clock."""
+
+import re
+from collections.abc import Callable
+
+import polars as pl
+
+from cpc.engine.base import Engine, literal
+from cpc.errors import require
+
+# A clock time, and the zone after it.
+ZONED = r"(\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?)\s?((?:Z|[A-Z]{1,3}T|UTC)?\s?(?:[+-]\d\d?:?(?:\d\d)?)?)$"
+_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "CST": -6, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+
+
+def has_zones(times: pl.Series) -> bool:
+    return times.dtype == pl.String and bool(times.str.strip_chars().str.extract(ZONED, 2).str.len_bytes().sum())
+
+
+def zone_of(text: str) -> str:
+    return f"nullif(regexp_extract(trim({text}), '{ZONED}', 2), '')"
+
+
+def on_one_clock(engine: Engine, rows: str, time: str, locate: Callable[[str], str], notes: list[str]) -> str:
+    """SQL for `time`, given the `zone` that each of the rows was written with."""
+    counts = engine.query(f"SELECT zone, count(*) FROM {rows} WHERE zone IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1")
+    minutes = {zone: _minutes(zone) for zone in counts["zone"]}
+    if len(minutes) < 2:
+        return time
+    usual = counts["zone"][0]
+    for zone, offset in minutes.items():
+        require(
+            offset is not None,
+            f"{locate(zone)}: times are in several zones, and '{zone}' is not known. Export offsets such as +02:00.",
+        )
+    if len(set(minutes.values())) == 1:
+        return time
+    notes.append(f"Times have {len(minutes)} different zone offsets, so all were put on the clock of {usual}.")
+    shifts = " ".join(f"WHEN {literal(zone)} THEN {minutes[usual]} - ({offset})" for zone, offset in minutes.items())
+    return f"({time}) + to_minutes(CASE zone {shifts} ELSE 0 END)"
+
+
+def _minutes(zone: str) -> int | None:
+    if offset := re.search(r"([+-])(\d\d?):?(\d\d)?$", zone):
+        return (60 * int(offset[2]) + int(offset[3] or 0)) * (-1 if offset[1] == "-" else 1)
+    return 60 * _HOURS[zone.strip()] if zone.strip() in _HOURS else None
