@@ -10,7 +10,7 @@ from typing import Any
 
 LEAST_DIGITS = 12
 MASK = "*" * 8
-_GAP = r"(?:[^0-9A-Za-z,]{1,3}|,)"  # a comma with a space after it separates the items of a list
+_GAP = r"(?:\s{1,3}|\s?[^\w\s,()]\s?|[_,])"  # a comma with a space after it separates the items of a list
 CARD_SHAPE = rf"\d{{13,}}|\d{{4}}{_GAP}\d{{4,6}}{_GAP}\d{{4,5}}(?:{_GAP}\d{{1,4}}){{0,2}}"
 _DIGIT_RUN = rf"\d(?:\D{{0,3}}\d){{{LEAST_DIGITS - 1},}}"
 _ISSUED = re.compile(r"4\d{12}|3[0689]\d{12}|3[47]\d{13}|(2[2-7]|[3-6]\d|8[12])\d{14}(\d{3})?")  # starts, by length

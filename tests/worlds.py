@@ -62,6 +62,13 @@ def small_world(seed=0):
     return with_background(rows, 0.03, seed).sort("timestamp", "card")
 
 
+def card_number(number, start="453201"):
+    """Sixteen digits, of which the last is the Luhn check digit."""
+    body = f"{start}{(number + 1) * 48_271 % 10**9:09}"
+    total = sum(int(digit) if place % 2 else sum(divmod(2 * int(digit), 10)) for place, digit in enumerate(body))
+    return f"{body}{-total % 10}"
+
+
 def run_cpc(*arguments, **options):
     command = [sys.executable, "-m", "cpc", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, **options)

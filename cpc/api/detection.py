@@ -138,7 +138,7 @@ def detect(
             notes.append("scan finds the exploit's dates itself, so it did not use --exploit-start and --exploit-end.")
         ranking = run_method(chosen, engine, settings) if intake.frauds else Ranking.empty()
         # Finding nothing is a conclusion only where the data could have shown a breach.
-        doubt = None if ranking.suspects["alert"].any() else why_untraceable(engine, intake)
+        doubt = None if ranking.suspects["alert"].any() else why_untraceable(engine, intake, is_scan)
         ranking = _masked_but_for_cards(replace(ranking, notes=[*notes, *ranking.notes, *filter(None, [doubt])]))
         verdict, intake = masked(doubt or conclusion(ranking.suspects, intake.frauds, intake.rows)), masked(intake)
     asked = {"method": chosen.name, "top": top, "exploit_start": window[0], "exploit_end": window[1], "as_of": as_of}

@@ -85,7 +85,7 @@ def queue(
             notice(note)
             opened.intake.assumptions.append(note)
         checks = todays_checks(engine, past, chosen, desk, today) if today else CHECKS.to_frame()
-        doubt = None if checks["alert"].any() else why_untraceable(engine, opened.intake)
+        doubt = None if checks["alert"].any() else why_untraceable(engine, opened.intake, by_scan=True)
         shown = masked([checks, opened.intake, doubt])
     asked = {
         "verdicts": described(verdicts),

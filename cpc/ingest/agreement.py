@@ -9,6 +9,7 @@ import polars as pl
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
 from cpc.ingest.dates import MONTH_FIRST
+from cpc.ingest.ids import bare
 from cpc.ingest.period import full_days
 from cpc.ingest.staging import Staged
 from cpc.tables import DAY_MICROSECONDS, day_number, to_date
@@ -16,14 +17,6 @@ from cpc.tables import DAY_MICROSECONDS, day_number, to_date
 _SAMPLE_ROWS = 200_000
 _LEAST_SHARED = 20  # ids that two parts must be expected to share, for sharing none to be a sign
 _MONTHS = 12
-
-
-def check_headers(engine: Engine, staged: Staged) -> None:
-    for file in engine.query(f"SELECT file FROM {staged.rows} WHERE is_header AND NOT is_same_header LIMIT 1")["file"]:
-        raise CpcError(
-            f"{staged.table.files[file]}: a header further down has other columns than the first, or another order. "
-            "Keep each export in a file of its own, and pass their folder."
-        )
 
 
 def check_spellings(engine: Engine, staged: Staged, rows: int, has_headers: bool) -> None:
@@ -48,8 +41,7 @@ def check_spellings(engine: Engine, staged: Staged, rows: int, has_headers: bool
 
 def _check_variants(ids: pl.DataFrame, role: str, label: Callable[[int], str]) -> None:
     """Refuse ids that differ between parts only in leading zeros, or many that differ only in case or punctuation."""
-    bare = pl.col("id").str.to_lowercase().str.replace_all(r"[\W_]", "").str.strip_chars_start("0")
-    ids = ids.select("part", "id").unique().with_columns(bare=bare)
+    ids = ids.select("part", "id").unique().with_columns(bare=bare("id"))
     # A part that holds two such spellings shows that they are two ids.
     is_variant = (pl.col("id").n_unique() > 1) & (pl.col("part").n_unique() == pl.len())
     ids = ids.with_columns(is_variant=is_variant.over("bare"))

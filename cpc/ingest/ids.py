@@ -49,6 +49,11 @@ def id_reading(column: str, kind: pl.DataType, role: str) -> str:
     return f"CASE WHEN {' OR '.join(signs)} THEN nullif({cleaned}, '') ELSE {text} END"
 
 
+def bare(column: str) -> pl.Expr:
+    """An id or a name without its case, punctuation and leading zeros, for telling whether two may be one."""
+    return pl.col(column).str.to_lowercase().str.replace_all(r"[\W_]", "").str.replace(r"^0+(.)", "$1")
+
+
 def check_unrounded(ids: pl.DataFrame, role: str, locate: Callable[[str], str]) -> None:
     """`ids` holds each distinct `id`, and the first `file` that has it."""
     way_out = f"so different ones now look alike. Export again with the {role} column as text."

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from cpc.engine.base import Engine, QueryError, identifier, literal, select_list
-from cpc.errors import require
+from cpc.engine.base import Engine, QueryError, identifier, literal, literals, select_list
+from cpc.errors import CpcError, require
 from cpc.ingest import zones
 from cpc.ingest.amounts import Amounts
 from cpc.ingest.delimited import check_rows_whole
@@ -92,6 +92,12 @@ def _read(
     for raw in table.raws:
         if raw.rejects:
             check_rows_whole(engine, raw.rejects, raw.files)
+    if "is_other_header" in columns:
+        for file in engine.query(f"SELECT file FROM {name} WHERE is_other_header LIMIT 1")["file"]:
+            raise CpcError(
+                f"{table.files[file]}: a header further down has other columns than the first, or another order. Keep "
+                "each export in a file of its own, and pass their folder."
+            )
 
 
 def _mentioned(table: Table, condition: str) -> dict[str, str]:
@@ -115,11 +121,13 @@ def _selection(table: Table, raw: Raw, chosen: Chosen, others: dict[str, str]) -
             joined = _joined_time([f"trim(CAST({part} AS VARCHAR))" for part in parts]) if len(parts) > 1 else ""
         selected[sql_name(role)] = parts[0] if len(parts) == 1 else joined
     selected |= {other: identifier(name) for name, other in others.items()}
-    # Files that were joined end to end repeat their header.
-    repeats = [f"{identifier(names[0])} = {literal(names[0])}" for names in chosen.values()]
-    selected["is_header"] = f"coalesce({' OR '.join(repeats[:2])}, false)" if raw.rejects else "false"
-    if raw.rejects:
-        selected["is_same_header"] = f"coalesce({' AND '.join(repeats)}, false)"
+    selected["is_header"] = "false"
+    if raw.rejects and chosen:  # files that were joined end to end repeat their header
+        probe = identifier(chosen.get("time", next(iter(chosen.values())))[0])
+        titles = [name for names in chosen.values() for name in names if name not in raw.folder_columns]
+        is_same = " AND ".join(f"trim({identifier(name)}) = {literal(name.rstrip('_'))}" for name in titles)
+        selected["is_header"] = f"coalesce({probe} IN ({literals(raw.sample.columns)}), false)"
+        selected["is_other_header"] = f"CASE WHEN {selected['is_header']} THEN NOT coalesce({is_same}, false) END"
     return select_list(selected)
 
 

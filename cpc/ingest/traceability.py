@@ -1,14 +1,17 @@
 """Whether the data could have shown a breach at all. If not, finding none means nothing."""
 
 from cpc.engine.base import Engine
+from cpc.errors import require
 from cpc.ingest.intake import Intake
+from cpc.ingest.period import period_of
+from cpc.tables import to_date
 from cpc.text import counted
 
 LEAST_VICTIMS = 3
 _NEARLY_ALL = 0.95
 
 
-def why_untraceable(engine: Engine, intake: Intake) -> str | None:
+def why_untraceable(engine: Engine, intake: Intake, by_scan: bool) -> str | None:
     """A sentence on why the `transactions` can't show a breach, or None if they can."""
     # A refund that is marked as fraud usually stands beside the fraud that it undoes.
     lost = {reason: n for reason, n in intake.frauds_set_aside.items() if reason != "refund" or n > 2 * intake.frauds}
@@ -48,5 +51,22 @@ def why_untraceable(engine: Engine, intake: Intake) -> str | None:
     elif victims > _NEARLY_ALL * engine.count("(SELECT DISTINCT card FROM transactions) c"):
         cause = "nearly every card has fraud, so there are none to compare with. Export the other cards too"
     else:
+        if by_scan:
+            _check_frauds_in_period(engine)
         return None
     return f"This data can't show whether there was a breach: {cause}."
+
+
+def _check_frauds_in_period(engine: Engine) -> None:
+    """`scan` compares victims with the cards that were in use at the time, so it needs purchases among the frauds."""
+    if period := period_of(engine):
+        frauds, late = (
+            engine.count("transactions", "fraud"),
+            engine.count("transactions", f"fraud AND day > {period.last_day}"),
+        )
+        require(
+            late <= frauds / 2,
+            f"{late:,} of the {counted(frauds, 'fraud')} come after the purchases end, on "
+            f"{to_date(period.last_day)}, so a breach could be missed. Export the purchases up to the last fraud, or "
+            "pass --method llr.",
+        )

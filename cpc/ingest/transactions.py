@@ -91,7 +91,6 @@ class _Loading:
         if "reported_at" in table.chosen:
             self.reported_at = "reported_at"
         if any(raw.rejects for raw in table.raws):
-            agreement.check_headers(engine, self.staged)
             self._drop("repeated_header", "is_header")
             self._drop("blank", "card IS NULL AND merchant IS NULL AND happened IS NULL")
         self._drop("no_card", "card IS NULL")

@@ -7,6 +7,15 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import cpc
+from cpc.engine.base import Compute
+from cpc.engine.opening import open_engine
+from tests.ingest.exports import loader
+
+# The reading tests run here again, with the `load` fixture below.
+from tests.ingest.test_claims import *  # noqa: F403
+from tests.ingest.test_parts import *  # noqa: F403
+from tests.ingest.test_transactions import *  # noqa: F403
+from tests.ingest.test_values import *  # noqa: F403
 from tests.worlds import ROOT, honest, run_cpc, with_background
 
 pytest.importorskip("pyspark")
@@ -30,6 +39,11 @@ def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("spark") / "world"
     cpc.simulate("issuer", folder, overrides={"consumers.count": 2500, "merchants.regions": 4, "breaches.used": 0.6})
     return folder
+
+
+@pytest.fixture
+def load():
+    return loader(Compute(**SPARK))
 
 
 def on_both(work):
@@ -73,13 +87,43 @@ def test_text_files_with_claims(rows, tmp_path):
 
 
 def test_a_spark_data_frame(rows):
-    from cpc.engine.base import Compute
-    from cpc.engine.opening import open_engine
-
     named = rows.with_columns(card=pl.format("c{}", "card"), fraud=pl.col("fraud").cast(pl.Int32))
     with open_engine(Compute(**SPARK)) as engine:
         frame = engine.session.createDataFrame(named.to_arrow())
     assert_same((cpc.detect(named, method="llr"), cpc.detect(frame, method="llr")))
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+@pytest.mark.parametrize(
+    ("change", "where"),
+    [
+        (pl.format("'{}", "merchant").alias("merchant"), None),
+        (pl.format("${}", "amount").alias("amount"), None),
+        (pl.col("amount"), "CAST(amount AS INTEGER) % 2 = 0 AND merchant SIMILAR TO '00[01].'"),
+    ],
+)
+def test_typed_input_gives_the_same_rows(load, export, tmp_path, change, where, as_frame):
+    export.with_columns(change).drop("transaction_id").write_parquet(source := tmp_path / "rows.parquet")
+    expected = loader(Compute())(source, where=where)[0]
+    if as_frame:
+        with open_engine(Compute(**SPARK)) as engine:
+            source = engine.session.read.parquet(str(source))
+    assert_frame_equal(load(source, where=where)[0], expected, check_row_order=False, check_dtypes=False)
+
+
+def test_plain_parquet_is_read_by_spark_itself(load, export, tmp_path, monkeypatch):
+    """With files that overlap, refunds and claims."""
+    monkeypatch.setattr("cpc.engine.spark.SparkEngine.adopt", None)
+    refunds = export.filter("fraud")[::2].with_columns(-pl.col("amount") / 2, fraud=False)
+    purchases = pl.concat([export, refunds]).drop("transaction_id", "fraud").sort("timestamp")
+    (folder := tmp_path / "a b+c").mkdir()
+    purchases[:5000].write_parquet(folder / "a.parquet")
+    purchases[4000:].write_parquet(folder / "b.parquet")
+    claims = export.filter("fraud").select("card", "timestamp", "amount")
+    (spread, intake), (local, expected) = load(folder, claims), loader(Compute())(folder, claims)
+    assert_frame_equal(spread, local, check_row_order=False, check_dtypes=False)
+    assert intake == expected
+    assert intake.set_aside == {"repeated_transaction": 1000, "refund": len(refunds)}
 
 
 def test_sql_cannot_read_files(world, tmp_path):

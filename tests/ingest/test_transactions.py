@@ -1,38 +1,10 @@
 import gzip
-from contextlib import closing
 
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 
 import cpc
-from cpc.engine.base import Compute
-from cpc.engine.duck import DuckEngine
-from cpc.ingest.options import Columns, Reading
-from cpc.ingest.transactions import load_transactions
-
-CORE = ["card", "merchant", "timestamp", "amount", "fraud"]
-TIME = pl.col("timestamp")
-
-
-def load(source, fraud_reports=None, where=None, **columns):
-    with closing(DuckEngine(Compute())) as engine:
-        intake, _ = load_transactions(engine, source, Reading(Columns(**columns), fraud_reports, where))
-        return engine.query("FROM loaded"), intake
-
-
-def assert_same(loaded, rows):
-    ours, theirs = (frame.select(CORE).cast({"card": pl.String, "merchant": pl.String}) for frame in (loaded, rows))
-    assert_frame_equal(ours, theirs, check_row_order=False)
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(frame, name="export.csv", before="", encoding="utf-8", **options):
-        (tmp_path / name).write_text(before + frame.write_csv(**options), encoding=encoding, newline="")
-        return tmp_path / name
-
-    return save
+from tests.ingest.exports import TIME, assert_same
 
 
 @pytest.mark.parametrize(
@@ -50,14 +22,14 @@ def saved(tmp_path):
         {"float_scientific": True},
     ],
 )
-def test_ways_of_saving_change_nothing(rows, saved, options):
+def test_ways_of_saving_change_nothing(load, rows, saved, options):
     assert_same(load(saved(rows, **options))[0], rows)
 
 
 @pytest.mark.parametrize(
     "kind", ["parquet", "jsonl", "xlsx", "gzip", "folder", "glob", "polars", "lazy", "pandas", "arrow"]
 )
-def test_every_format_gives_the_same_table(rows, tmp_path, kind):
+def test_every_format_gives_the_same_table(load, rows, tmp_path, kind):
     path = tmp_path / f"export.{kind}"
     if kind in ("folder", "glob"):
         for name, part in (("a", rows[2000:].reverse()), ("b", rows[:2000]), ("header", rows[:0])):
@@ -73,7 +45,7 @@ def test_every_format_gives_the_same_table(rows, tmp_path, kind):
     assert_same(load(path)[0], rows)
 
 
-def test_columns_are_known_by_their_common_names(rows, saved):
+def test_columns_are_known_by_their_common_names(load, rows, saved):
     export = rows.select(
         pl.col("card").alias(" CC_NUM "),
         pl.format("Shop {}", "merchant").alias("Merchant Name"),
@@ -90,24 +62,24 @@ def test_columns_are_known_by_their_common_names(rows, saved):
     assert (loaded["name"] == "Shop " + loaded["merchant"]).all()
 
 
-def test_ids_keep_their_zeros_and_digits(rows, saved):
+def test_ids_keep_their_zeros_and_digits(load, rows, saved):
     export = rows.with_columns(
         pl.col("merchant").cast(pl.String).str.zfill(6), card=pl.col("card") + 4_000_000_000_000_000_001
     )
     assert_same(load(saved(export))[0], export)
 
 
-def test_ids_saved_from_a_float_column_are_whole_numbers(rows, saved):
+def test_ids_saved_from_a_float_column_are_whole_numbers(load, rows, saved):
     assert_same(load(saved(rows.cast({"merchant": pl.Float64, "card": pl.Float64})))[0], rows)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_a_lone_symbol_is_read_in_its_own_encoding(rows, saved, encoding):
+def test_a_lone_symbol_is_read_in_its_own_encoding(load, rows, saved, encoding):
     export = rows.with_columns(merchant=pl.format("€{}" if encoding == "cp1252" else "−{}", "merchant"))
     assert_same(load(saved(export, encoding=encoding))[0], export)
 
 
-def test_an_unclear_column_lists_the_candidates_and_a_mapping_settles_it(rows, saved, tmp_path):
+def test_an_unclear_column_lists_the_candidates_and_a_mapping_settles_it(load, rows, saved, tmp_path):
     path = saved(rows.rename({"merchant": "merchant_id"}).with_columns(merchant_no=1))
     with pytest.raises(cpc.CpcError, match=r"'merchant_id' or 'merchant_no'.*--merchant"):
         load(path)
@@ -115,7 +87,7 @@ def test_an_unclear_column_lists_the_candidates_and_a_mapping_settles_it(rows, s
     assert cpc.detect(path, method="count", columns=tmp_path / "map.toml").suspects.equals(first.suspects)
 
 
-def test_dates_that_fit_both_orders_ask(rows, saved):
+def test_dates_that_fit_both_orders_ask(load, rows, saved):
     early = rows.filter(TIME.dt.day() <= 12)
     path = saved(early, datetime_format="%d/%m/%Y %H:%M")
     with pytest.raises(cpc.CpcError, match="--date-format"):
@@ -127,7 +99,7 @@ def test_dates_that_fit_both_orders_ask(rows, saved):
     ("layout", "stated"),
     [("%Y%m%d", None), ("%m%d%Y", None), ("%Y%j", None), ("%y%m%d", "YYMMDD"), ("%d%m%y", "day-first")],
 )
-def test_dates_without_separators(rows, saved, layout, stated):
+def test_dates_without_separators(load, rows, saved, layout, stated):
     path = saved(rows, datetime_format=layout)
     assert_same(load(path, date_format=stated)[0], rows.with_columns(TIME.dt.truncate("1d")))
     if stated:
@@ -135,14 +107,8 @@ def test_dates_without_separators(rows, saved, layout, stated):
             load(path)
 
 
-@pytest.mark.parametrize("unit", ["total_seconds", "total_days"])
-def test_times_counted_from_zero(rows, saved, unit):
-    counted = rows.with_columns(getattr((TIME - TIME.min().dt.truncate("1d")).dt, unit)())
-    assert load(saved(counted))[0]["day"].to_list() == rows.select(TIME.dt.ordinal_day() - 60).to_series().to_list()
-
-
 @pytest.mark.parametrize("kind", ["polars", "pandas", "arrow", "parquet", "offset"])
-def test_a_zoned_time_keeps_its_wall_clock(rows, tmp_path, kind):
+def test_a_zoned_time_keeps_its_wall_clock(load, rows, tmp_path, kind):
     zoned = rows.with_columns(TIME.dt.replace_time_zone("Etc/GMT-9" if kind == "offset" else "Asia/Tokyo"))
     zoned.write_parquet(tmp_path / "rows.parquet")
     frame = zoned.to_pandas()
@@ -157,40 +123,19 @@ def test_a_zoned_time_keeps_its_wall_clock(rows, tmp_path, kind):
     assert_same(load(sources[kind])[0], rows)
 
 
-@pytest.mark.parametrize(
-    ("column", "no", "yes"),
-    [("response_code", "00", "05"), ("Response", "Approved", "Do not honor"), ("declined", "N", "Y")],
-)
-def test_declines(rows, saved, column, no, yes):
-    loaded, _ = load(saved(rows.with_columns(pl.when("fraud").then(pl.lit(yes)).otherwise(pl.lit(no)).alias(column))))
-    assert (loaded["declined"] == loaded["fraud"]).all()
-
-
-def test_a_claim_is_narrowed_by_name_or_refund_and_says_when_it_is_not(rows, saved):
-    named = rows.with_columns(merchant_name=pl.format("Shop {}", "merchant"), date=TIME.dt.date())
-    export, claims = saved(named.drop("fraud", "date")), named.filter("fraud")
-    for narrowing in ("merchant_name", -pl.col("amount")):
-        intake = load(export, saved(claims.select("card", "date", narrowing), "claims.csv"))[1]
-        assert 0 <= intake.frauds - len(claims) <= intake.claims["matching_several"] <= 2
-    intake = load(export, saved(claims.select("card", "date"), "claims.csv"))[1]
-    same_day = named.filter(pl.col("fraud").any().over("card", "date")).with_columns(n=pl.len().over("card", "date"))
-    assert intake.frauds == len(same_day) > len(claims)
-    assert intake.claims["matching_several"] == len(same_day.filter("fraud", pl.col("n") > 1))
-
-
-def test_card_numbers_as_merchants_are_refused(rows):
+def test_card_numbers_as_merchants_are_refused(load, rows):
     valid = [f"4{'0' * 2 * place}{pair}{'0' * (12 - 2 * place)}2" for place in range(6) for pair in ("81", "62")]
     with pytest.raises(cpc.CpcError, match="holds card numbers"):
         load(rows[:12].with_columns(merchant=pl.Series(valid)))
 
 
-def test_results_saved_among_the_input_are_not_read(rows, saved, tmp_path):
+def test_results_saved_among_the_input_are_not_read(load, rows, saved, tmp_path):
     saved(rows)
     cpc.detect(tmp_path, method="count", out=tmp_path)
     assert_same(load(tmp_path)[0], rows)
 
 
-def test_labels(rows, saved):
+def test_labels(load, rows, saved):
     label = (
         pl.when("fraud")
         .then(pl.lit("Disputed"))
@@ -206,17 +151,7 @@ def test_labels(rows, saved):
     assert set(intake.other_labels) == {"OK", "Pending"}
 
 
-@pytest.mark.parametrize("keys", [["transaction_id"], ["card", "date", "amount"]])
-def test_claims_in_their_own_file(rows, saved, keys):
-    numbered = rows.with_row_index("transaction_id").with_columns(date=TIME.dt.date())
-    claims = numbered.filter("fraud").select(*keys, report_date=pl.col("date") + pl.duration(days=3))
-    stranger = claims[:1].with_columns(pl.col(keys[0]) + 10**6)
-    loaded, intake = load(saved(numbered.drop("fraud", "date")), saved(pl.concat([claims, stranger]), "claims.csv"))
-    assert_same(loaded, rows)
-    assert (intake.claims["unmatched"], loaded["reported_at"].count()) == (1, len(claims))
-
-
-def test_dirt_is_counted(rows, saved):
+def test_dirt_is_counted(load, rows, saved):
     numbered = rows.with_row_index("transaction_id").with_columns(
         pl.when(pl.col("card") != 5).then("merchant").name.keep()
     )
@@ -241,21 +176,16 @@ def test_dirt_is_counted(rows, saved):
         (lambda text: "a," * 600_000, "longer than the limit"),
     ],
 )
-def test_damage_is_refused_with_its_place(rows, tmp_path, damage, message):
+def test_damage_is_refused_with_its_place(load, rows, tmp_path, damage, message):
     (tmp_path / "export.csv").write_text(damage(rows.write_csv()))
     with pytest.raises(cpc.CpcError, match="export.csv.*" + message):
         load(tmp_path / "export.csv")
 
 
-def test_a_truncated_archive_is_refused(rows, tmp_path):
+def test_a_truncated_archive_is_refused(load, rows, tmp_path):
     (tmp_path / "export.csv.gz").write_bytes(gzip.compress(rows.write_csv().encode())[:-500])
     with pytest.raises(cpc.CpcError, match="truncated"):
         load(tmp_path / "export.csv.gz")
-
-
-def test_masks_that_merge_cards_are_refused(rows, saved):
-    with pytest.raises(cpc.CpcError, match="masked"):
-        load(saved(rows.with_columns(card="**** **** **** **" + (pl.col("card") % 100).cast(pl.String).str.zfill(2))))
 
 
 @pytest.mark.parametrize(
