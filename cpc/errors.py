@@ -29,4 +29,7 @@ def require(condition: object, message: str) -> None:
 
 def check_version(found: object, supported: int, source: object) -> None:
     """Refuse a stored file whose format this release doesn't know."""
-    require(found == supported, f"{source} has format_version {found}, and this cpc reads {supported}. Upgrade cpc.")
+    require(
+        str(found) == str(supported),
+        f"{source} has format_version {found}, and this cpc reads {supported}. Upgrade cpc.",
+    )

@@ -4,10 +4,13 @@ import re
 
 import polars as pl
 
+from cpc.engine.base import literals
 from cpc.errors import CpcError
+from cpc.ingest.delimited import MISSING
 from cpc.ingest.values import Values, shape_of
 
 _DIGITS = r"[\d.,''’\s\x{a0}\x{202f}]"
+_AFFIX = r"[\pL\p{Sc}\s\x{a0}+\-−().,'']"
 _CREDIT_OR_DEBIT = r"(?i)(^|[^\pL])(cr|dr|db)\b"
 
 
@@ -51,11 +54,11 @@ class Amounts(Values):
         # A mark that isn't followed by three digits is decimal, whatever the rest of the column does.
         plain = rf"replace(regexp_replace({digits}, '[{thousands}](\d\d\d)', '\1', 'g'), ',', '.')"
         is_negative = rf"regexp_matches({text}, '(?i)(^|[^.,])[-−(]|(^|[^\pL])cr\b')"  # 12,- is a round sum
-        is_number = rf"regexp_full_match({text}, '\D*{_DIGITS}+\D*')"
+        is_number = rf"regexp_full_match({text}, '{_AFFIX}*{_DIGITS}+{_AFFIX}*')"
         amount = f"CASE WHEN {is_number} THEN if({is_negative}, -1, 1) * TRY_CAST({plain} AS DOUBLE) END"
-        unread = self.engine.query(
-            rf"SELECT min({self.text}) FROM {self.table} WHERE {amount} IS NULL AND regexp_matches({text}, '[\pL\d]')"
-        ).item()
+        is_missing = rf"{self.text} IN ({literals(MISSING)}) OR NOT regexp_matches({self.text}, '[\pL\pN]')"
+        unread = self.engine.query(f"""
+            SELECT min({self.text}) FROM {self.table} WHERE {amount} IS NULL AND NOT ({is_missing})""").item()
         if unread is not None:
             raise CpcError(
                 f"{self.locate(unread)}: '{unread[:60]}' is not an amount. "

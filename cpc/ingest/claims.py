@@ -86,6 +86,7 @@ def read_claims(engine: Engine, reading: Reading, main: Staged, notes: list[str]
         f"{table.label} has none of the columns of a claim. Name them with {claims_option('card', 'COLUMN')}.",
     )
     claims = conform(engine.query(f"SELECT {select_list(columns)} FROM {rows} WHERE {is_fraud}"), _SCHEMA)
+    claims = claims.with_columns(pl.when(pl.col("amount").is_finite()).then("amount"))
     claims = claims.filter(pl.any_horizontal(pl.all().is_not_null())).sort(pl.all())
     return Claims(table, claims.with_columns(claim=pl.int_range(pl.len())), left_out)
 

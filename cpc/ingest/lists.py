@@ -107,7 +107,7 @@ def _read(form: Form, source: Any, columns: Columns) -> pl.DataFrame:
             lines = raw.files[0].path.read_text(encoding="utf-8").split("\n")
             numbers = [number for number, line in enumerate(lines, 1) if line.strip()][-len(rows) :][: len(rows)]
     for version in rows["format_version"].drop_nulls().unique() if "format_version" in rows.columns else ():
-        check_version(int(version) if str(version).isdigit() else version, _FORMAT_VERSION, raw.label)
+        check_version(version, _FORMAT_VERSION, raw.label)
     places = [f"{raw.label}, row {number}" for number in numbers] + [raw.label] * (len(rows) - len(numbers))
     return rows.with_columns(place=pl.Series(places, dtype=pl.String)).filter(~pl.col("is_header"))
 

@@ -12,7 +12,7 @@ _EPOCH = datetime(1970, 1, 1)
 _USUAL_COUNTS = ("days", "days since 1899-12-30", "seconds", "milliseconds", "microseconds", "nanoseconds")
 _DATES = ("%Y%m%d", "%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%m%d%y", "%Y%j", "%y%j")
 _LAYOUTS = tuple(day + clock for day in _DATES for clock in ("", "%H%M", "%H%M%S") if not (clock and "%j" in day))
-_LIKELY = (datetime(1990, 1, 1), datetime(2050, 1, 1))
+_LIKELY = (datetime(1990, 1, 1), datetime(2040, 1, 1))  # any later, and spreadsheets' day numbers would read as %y%j
 _MOSTLY = 0.98
 
 

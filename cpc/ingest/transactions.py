@@ -25,6 +25,7 @@ from cpc.ingest.where import define_filtered
 from cpc.masking import LongNumbers
 from cpc.progress import notice
 from cpc.tables import to_date
+from cpc.text import counted
 
 
 def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[Intake, LongNumbers]:
@@ -143,6 +144,8 @@ class _Loading:
         refund = meanings.refund(engine, self.rows, table, notes)
         if "amount" in table.chosen:
             columns["amount"] = "CASE WHEN abs(amount) < 1e15 THEN abs(amount) END"  # neither NaN nor infinite
+            if unpriced := engine.count(self.rows, f"{self.is_fraud} AND ({columns['amount']}) IS NULL"):
+                notes.append(f"The losses leave out {counted(unpriced, 'fraud')} with no amount.")
         if "outcome" in table.chosen:
             columns["declined"] = meanings.declined(engine, self.rows, table, self.is_fraud, notes)
         if "status" in table.chosen:

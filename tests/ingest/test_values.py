@@ -78,6 +78,16 @@ def test_amounts(load, rows, saved, form, currency):
     assert loaded["currency"].unique().to_list() == [currency]
 
 
+@pytest.mark.parametrize("written", ["#DIV/0!", "２０.２５", "1/2"])
+def test_what_is_no_amount_is_refused(load, rows, saved, written):
+    with pytest.raises(cpc.CpcError, match="is not an amount"):
+        load(saved(rows.with_columns(amount=pl.when(CARD == 7).then(pl.lit(written)).otherwise(AMOUNT.cast(str)))))
+
+
+def test_a_spreadsheets_day_numbers(load, rows, saved):
+    assert_same(load(saved(rows.with_columns(TIME.dt.epoch("s") / 86_400 + 25_569)))[0], rows)
+
+
 def test_minus_one_is_no_known_label(load, rows, saved):
     with pytest.raises(cpc.CpcError, match="unknown fraud label '-1'"):
         load(saved(rows.with_columns(fraud=pl.when(CARD == 7).then(-1).otherwise(pl.col("fraud").cast(int)))))
