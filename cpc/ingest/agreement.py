@@ -20,11 +20,11 @@ _MONTHS = 12
 
 
 def check_spellings(engine: Engine, staged: Staged, rows: int, has_headers: bool) -> None:
-    headers = "sum(CAST(is_header AS INTEGER)) OVER (ORDER BY rowid)" if has_headers else "0"
+    headers = "headers" if has_headers else "0"
     sample = engine.query(f"""
         SELECT CAST(card AS VARCHAR) AS card, CAST(merchant AS VARCHAR) AS merchant, file,
-               CAST(file + headers AS BIGINT) AS part, epoch_us(happened) // {DAY_MICROSECONDS} AS day
-        FROM (SELECT card, merchant, happened, file, is_header, {headers} AS headers FROM {staged.rows}) r
+               CAST(file + {headers} AS BIGINT) AS part, epoch_us(happened) // {DAY_MICROSECONDS} AS day
+        FROM {staged.rows}
         WHERE NOT is_header AND abs(hash(card, merchant, happened) % {rows // _SAMPLE_ROWS + 1}) = 0""")
     files = dict(sample.select("part", "file").unique().sort("part", descending=True).rows())
 

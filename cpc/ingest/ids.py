@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import polars as pl
 
+from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
 from cpc.masking import CARD_SHAPE, LEAST_DIGITS, LongNumbers, is_card_number
 
@@ -13,10 +14,10 @@ MASKED = r"[*•#●…]|\.\.\.|[xX]{3}|(?i)^(xx|ending( in)?)[ -]?\d{4}$"
 _TOLERATED_MERGING = 0.05
 _SPREADSHEET_DIGITS = 15
 _JUDGED = 200  # ids of a column whose check digits are tested
-_NO_BREAK_SPACE = "\u00a0"
 
 
-def id_reading(column: str, kind: pl.DataType, role: str) -> str:
+def id_reading(column: str, kind: pl.DataType) -> str:
+    """SQL for a column of any type as whole numbers or text."""
     if kind.is_integer():
         return column
     if kind == pl.Binary:
@@ -29,24 +30,38 @@ def id_reading(column: str, kind: pl.DataType, role: str) -> str:
             f"CASE WHEN isnan({column}) THEN NULL WHEN NOT {exact} THEN printf('%.5E', {column}) "
             f"WHEN {column} = floor({column}) THEN {whole} ELSE CAST({column} AS VARCHAR) END"
         )
-    text = cleaned = f"CAST({column} AS VARCHAR)"
+    return f"CAST({column} AS VARCHAR)"
+
+
+def cleaned(text: str, role: str) -> str:
+    """SQL for an id without what spreadsheets add. It is slow, so it is run on distinct or suspicious ids."""
     for pattern, replacement in (
         (r"^[\s\x{a0}]+|[\s\x{a0}]+$", ""),
         (r"""^(?:="(.*)"|''(.*)''|''(.*))$""", r"\1\2\3"),  # ways of marking a cell as text
         (r"^(-?\d+)\.0+$", r"\1"),  # saved from a column of floats
         (r""";''([\s"]*[=+\-@''])""", r";\1"),  # as cpc's own CSV files guard a formula
     ):
-        cleaned = f"regexp_replace({cleaned}, '{pattern}', '{replacement}', 'g')"
-    # Looking at an id's ends is much cheaper than cleaning every id.
-    signs = [f"{text} < '('", f"starts_with({text}, '=')"]
-    signs += [f"suffix({text}, '{end}')" for end in (" ", _NO_BREAK_SPACE, ".0", ".00")]
+        text = f"regexp_replace({text}, '{pattern}', '{replacement}', 'g')"
     if role == "card":
-        signs += [f"contains({text}, '{gap}')" for gap in (" ", "-", _NO_BREAK_SPACE)]
-        joined = rf"regexp_replace({cleaned}, '[ \-\x{{a0}}]', '', 'g')"
-        cleaned = rf"CASE WHEN regexp_matches({joined}, '^[\d*xX•#]{{12,19}}$') THEN {joined} ELSE {cleaned} END"
-    elif role != "transaction_id":
-        signs.append(f"contains({text}, ';')")
-    return f"CASE WHEN {' OR '.join(signs)} THEN nullif({cleaned}, '') ELSE {text} END"
+        joined = rf"regexp_replace({text}, '[ ,.\-\x{{a0}}\x{{202f}}]', '', 'g')"
+        is_number = rf"regexp_matches({joined}, '^[\d*xX•#]{{12,19}}$') AND NOT contains({text}, '...')"
+        text = f"CASE WHEN {is_number} THEN {joined} ELSE {text} END"
+    return f"nullif({text}, '')"
+
+
+def cleaned_if_needed(text: str, role: str) -> str:
+    signs = [f"{text} < '('", f"starts_with({text}, '=')", *(f"suffix({text}, '{end}')" for end in (" ", ".0", ".00"))]
+    return f"CASE WHEN {' OR '.join(signs)} THEN {cleaned(text, role)} ELSE {text} END"
+
+
+def respellings(engine: Engine, ids: pl.Series, role: str, is_joined: bool) -> pl.DataFrame:
+    """Those of the distinct `ids` that cleaning changes, as `written` and `id`."""
+    engine.register("written_ids", ids.filter(ids.str.contains(r"\W|^$")).to_frame("written"))
+    clean = cleaned("written", role)
+    if is_joined:  # without one of its parts, the id is missing
+        parts = f"[{cleaned('part', role)} FOR part IN string_split(written, '/')]"
+        clean = f"list_reduce({parts}, lambda a, b: a || '/' || b)"
+    return engine.query(f"FROM (SELECT written, {clean} AS id FROM written_ids) WHERE id IS DISTINCT FROM written")
 
 
 def bare(column: str) -> pl.Expr:

@@ -11,7 +11,7 @@ from cpc.ingest import zones
 from cpc.ingest.amounts import Amounts
 from cpc.ingest.delimited import check_rows_whole
 from cpc.ingest.flags import Flags
-from cpc.ingest.ids import SCIENTIFIC, check_unrounded, id_reading
+from cpc.ingest.ids import SCIENTIFIC, check_unrounded, cleaned_if_needed, id_reading, respellings
 from cpc.ingest.raw import Raw, unreadable
 from cpc.ingest.roles import Chosen, sql_name
 from cpc.ingest.table import Table
@@ -27,7 +27,10 @@ _READERS: dict[str, type[Values]] = {"amount": Amounts, "fraud": Flags, "alert":
 
 @dataclass(frozen=True)
 class Staged:
-    """Beside its roles, `rows` has `file` (a place in `table.files`), `is_header` and the columns of `others`."""
+    """Beside its roles, `rows` has `file` (a place in `table.files`), `is_header` and the columns of `others`.
+
+    Where headers are repeated, it also has `headers`: how many stand above each row.
+    """
 
     table: Table
     rows: str
@@ -44,22 +47,45 @@ def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", d
     for role in (role for role in _READERS if role in table.chosen):
         described = sql_name(role), table.title(role), sample[sql_name(role)]
         readers.append(_READERS[role](engine, name, *described, table.options, table.form.option, table.locate))
-    times = [reader for reader in readers if isinstance(reader, Times)]
     _read(engine, table, name, selections, sample.columns, readers)
 
+    columns = {column: f"t.{column}" for column in engine.columns(name)}
+    settled = _settled_values(engine, table, name, readers, date_order, notes)
+    source, ids = f"{name} t", {}
+    if "is_other_header" in columns and engine.count(name, "is_header"):
+        source = f"(SELECT *, sum(CAST(is_header AS INTEGER)) OVER (ORDER BY rowid) AS headers FROM {name}) t"
+        settled["headers"] = "t.headers"
+    for role in (role for role in (*IDS, *ROW_IDS) if role in table.chosen):
+        column = sql_name(role)
+        ids[role], changes = _checked_ids(engine, table, name, role, sample[column])
+        if len(changes):
+            engine.register(lookup := f"{name}_{column}", changes)
+            source += f" LEFT JOIN {lookup} ON t.{column} = {lookup}.written"
+            settled[column] = f"CASE WHEN {lookup}.written IS NULL THEN t.{column} ELSE {lookup}.id END"
+    if settled:
+        is_text = any(raw.is_text for raw in table.raws)  # its table is replaced, which frees the memory
+        name = name if is_text else f"{table.form.name}_settled"
+        engine.define(name, f"SELECT {select_list(columns | settled)} FROM {source}", keep=True)
+    return Staged(table, name, others, ids, _date_order(readers))
+
+
+def _settled_values(
+    engine: Engine, table: Table, rows: str, readers: list[Values], date_order: str | None, notes: list[str]
+) -> dict[str, str]:
+    """For each column with values that the quick reading left, the SQL that reads them all."""
     settled = {}
     for reader in readers:
         if isinstance(reader, Times):
-            reader.usual_order = next((other.order for other in times if other.order), date_order)
-        if reader.needs_parsing() and engine.count(name, f"{reader.text} IS NOT NULL"):
+            reader.usual_order = _date_order(readers) or date_order
+        if reader.needs_parsing() and engine.count(rows, f"{reader.text} IS NOT NULL"):
             settled[reader.name] = f"CASE WHEN {reader.text} IS NULL THEN {reader.name} ELSE {reader.general()} END"
-    if "zone" in engine.columns(name):
-        settled["happened"] = zones.on_one_clock(engine, name, settled.get("happened", "happened"), table.locate, notes)
-    ids = {role: _checked_ids(engine, table, name, role, sample) for role in (*IDS, *ROW_IDS) if role in table.chosen}
-    if settled:
-        columns = {column: settled.get(column, column) for column in engine.columns(name)}
-        engine.define(name, f"SELECT {select_list(columns)} FROM {name}", keep=True)
-    return Staged(table, name, others, ids, next((reader.order for reader in times if reader.order), None))
+    if "zone" in engine.columns(rows):
+        settled["happened"] = zones.on_one_clock(engine, rows, settled.get("happened", "happened"), table.locate, notes)
+    return settled
+
+
+def _date_order(readers: list[Values]) -> str | None:
+    return next((reader.order for reader in readers if isinstance(reader, Times) and reader.order), None)
 
 
 def _read(
@@ -114,7 +140,9 @@ def _selection(table: Table, raw: Raw, chosen: Chosen, others: dict[str, str]) -
     selected = {}
     for role, names in chosen.items():
         if role in (*IDS, *ROW_IDS):
-            parts = [id_reading(identifier(name), raw.sample[name].dtype, role) for name in names]
+            parts = [id_reading(identifier(name), raw.sample[name].dtype) for name in names]
+            if role in ROW_IDS and raw.sample[names[0]].dtype == pl.String:
+                parts = [cleaned_if_needed(parts[0], role)]
             joined = " || '/' || ".join(f"CAST({part} AS VARCHAR)" for part in parts)
         else:
             parts = [_on_the_clock(table, raw, name) for name in names]
@@ -126,7 +154,8 @@ def _selection(table: Table, raw: Raw, chosen: Chosen, others: dict[str, str]) -
         probe = identifier(chosen.get("time", next(iter(chosen.values())))[0])
         titles = [name for names in chosen.values() for name in names if name not in raw.folder_columns]
         is_same = " AND ".join(f"trim({identifier(name)}) = {literal(name.rstrip('_'))}" for name in titles)
-        selected["is_header"] = f"coalesce({probe} IN ({literals(raw.sample.columns)}), false)"
+        is_title = f"list_contains([{literals(raw.sample.columns)}], {probe})"
+        selected["is_header"] = f"CASE WHEN {probe} >= 'A' THEN {is_title} ELSE false END"  # most dates fail at once
         selected["is_other_header"] = f"CASE WHEN {selected['is_header']} THEN NOT coalesce({is_same}, false) END"
     return select_list(selected)
 
@@ -161,22 +190,30 @@ def _sample(engine: Engine, table: Table, selections: list[str]) -> pl.DataFrame
     return engine.query(" UNION ALL BY NAME ".join(parts), f"Reading {table.label}").filter(~pl.col("is_header"))
 
 
-def _checked_ids(engine: Engine, table: Table, rows: str, role: str, sample: pl.DataFrame) -> pl.Series:
+def _checked_ids(
+    engine: Engine, table: Table, rows: str, role: str, sample: pl.Series
+) -> tuple[pl.Series, pl.DataFrame]:
+    """A role's distinct ids once they are cleaned, and the changes that cleaning makes."""
     name, least = sql_name(role), 10 ** (LEAST_DIGITS - 1)
     wanted = f"{name} IS NOT NULL"
-    if sample[name].dtype.is_integer() and "last" not in table.title(role).lower():
+    if sample.dtype.is_integer() and "last" not in table.title(role).lower():
         wanted = f"({name} >= {least} OR {name} <= {-least})"
     if role in ROW_IDS:  # too many to fetch, so the sample stands for those that look ordinary
         text = f"CAST({name} AS VARCHAR)"
         marked = " OR ".join(f"contains({text}, '{mark}')" for mark in "+.,")
-        wanted = (
-            "false" if sample[name].dtype.is_integer() else f"({marked}) AND regexp_matches({text}, '{SCIENTIFIC}')"
-        )
+        wanted = "false" if sample.dtype.is_integer() else f"({marked}) AND regexp_matches({text}, '{SCIENTIFIC}')"
     ids = engine.query(f"""
         SELECT CAST({name} AS VARCHAR) AS id, min(file) AS file FROM {rows} WHERE {wanted} AND NOT is_header
         GROUP BY {name}""")
     if role in ROW_IDS:
-        sampled = sample.select(id=pl.col(name).cast(pl.String), file=pl.lit(0, pl.Int32)).drop_nulls().unique()
+        sampled = (
+            sample.to_frame().select(id=pl.col(name).cast(pl.String), file=pl.lit(0, pl.Int32)).drop_nulls().unique()
+        )
         ids = pl.concat([ids, sampled], how="vertical_relaxed")
+    changes = respellings(
+        engine.reader, ids["id"], role, any(len(choice.get(role, ())) > 1 for choice in table.choices)
+    )
+    ids = ids.with_columns(pl.col("id").replace(changes["written"], changes["id"])).drop_nulls()
+    ids = ids.group_by("id").min() if len(changes) else ids
     check_unrounded(ids, role.replace("_", " "), table.locate)
-    return ids["id"]
+    return ids["id"], changes
