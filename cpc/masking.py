@@ -10,9 +10,9 @@ from typing import Any
 
 LEAST_DIGITS = 12
 MASK = "*" * 8
-_GAP = r"(?:\s{1,3}|\s?[^\w\s,()]\s?|[_,])"  # a comma with a space after it separates the items of a list
+_GAP = r"(?:[^\w,()]{1,8}|[_,])"  # a comma with a space after it separates the items of a list
 CARD_SHAPE = rf"\d{{13,}}|\d{{4}}{_GAP}\d{{4,6}}{_GAP}\d{{4,5}}(?:{_GAP}\d{{1,4}}){{0,2}}"
-_DIGIT_RUN = rf"\d(?:\D{{0,3}}\d){{{LEAST_DIGITS - 1},}}"
+_DIGIT_RUN = rf"\d(?:\D{{0,10}}\d){{{LEAST_DIGITS - 1},}}"
 _ISSUED = re.compile(r"4\d{12}|3[0689]\d{12}|3[47]\d{13}|(2[2-7]|[3-6]\d|8[12])\d{14}(\d{3})?")  # starts, by length
 
 
@@ -22,15 +22,16 @@ class LongNumbers:
 
     cards: Sequence[str] = ()  # sorted
     card_lengths: frozenset[int] = frozenset()
-    ids: Sequence[str] = ()  # sorted: the parts of merchants', terminals' and groups' ids that have a card's shape
-    id_lengths: frozenset[int] = frozenset()  # ids of these lengths have a right check digit only by chance
+    # Both sorted: the numbers with a card's shape in merchants', terminals' and groups' ids.
+    serials: Sequence[str] = ()  # in ids of a common form, which have a right check digit only by chance
+    other_ids: Sequence[str] = ()
 
     def is_honest_id(self, number: str) -> bool:
-        if not _holds(self.ids, number):
-            return False
+        if _holds(self.serials, number):
+            return True
         digits = _digits(number)
         windows = (digits[start : start + length] for length in (15, 16) for start in range(len(digits) - 14))
-        return len(digits) in self.id_lengths or not any(map(is_card_number, (digits, *windows)))
+        return _holds(self.other_ids, number) and not any(map(is_card_number, (digits, *windows)))
 
 
 _known = ContextVar("long_numbers", default=LongNumbers())  # noqa: B039
@@ -86,7 +87,7 @@ def _masked_column(column: Any) -> Any:
 
 
 def _masked_run(run: str, known: LongNumbers) -> str:
-    """A run is a dozen or more digits, with at most three other characters between neighbours."""
+    """A run is a dozen or more digits, with at most ten other characters between neighbours."""
     places = [place for place, character in enumerate(run) if character.isdecimal()]
     digits = _digits(run)
     spans = [
@@ -108,8 +109,8 @@ def _masked_run(run: str, known: LongNumbers) -> str:
 
 
 def _in_odd_groups(run: str) -> Iterator[tuple[int, int]]:
-    """The spans of valid card numbers that are written in unusual groups, such as 6 and 10 digits."""
-    for chain in re.finditer(rf"\d+(?:{_GAP}\d+)+", run):
+    """The spans of valid card numbers in unusual groups, such as 6 and 10 digits, or with unusual gaps."""
+    for chain in re.finditer(rf"\d{{4}}(\D+)\d{{4}}\1\d{{4}}\1\d{{4}}|\d+(?:{_GAP}\d+)+", run):
         groups = list(re.finditer(r"\d+", chain[0]))
         for number, first in enumerate(groups):
             digits = ""

@@ -7,14 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cpc
-from cpc.ingest.ids import long_numbers
+from cpc.ingest.long_numbers import long_numbers
 from cpc.masking import knowing, mask_card, masked
 from tests.worlds import card_number, run_cpc
 
 OWN = [card_number(number) for number in range(50)] + ["9" * 12, "7123456789012345678"]
 MERCHANTS = [f"{number * 7_654_321_987 + 37 * 10**13}" for number in range(60)]
 MERCHANTS += [f"M-{number + 4 * 10**15}" for number in range(60)] + ["-7276120921399160021", "4455-6677-8899-001"]
-KNOWN = long_numbers({"card": pl.Series(OWN), "merchant": pl.Series([*MERCHANTS, f"PAY {OWN[0]}"])})
+FOREIGN = card_number(1, "540000")
+KNOWN = long_numbers(
+    {"card": pl.Series(OWN), "merchant": pl.Series([*MERCHANTS, f"PAY {OWN[0]}", f"PAY TO {FOREIGN}"])},
+    {"merchant": "mid"},
+)
 NEIGHBOURS = st.text("0123456789 -a/", max_size=12)
 
 
@@ -23,7 +27,7 @@ def digits_of(text):
 
 
 @settings(derandomize=True, max_examples=300)
-@given(st.sampled_from(OWN), st.lists(st.text(" .-_/,x\u00a0\t", max_size=3), min_size=19), NEIGHBOURS, NEIGHBOURS)
+@given(st.sampled_from(OWN), st.lists(st.text(" .-_/,x\u00a0\t", max_size=8), min_size=19), NEIGHBOURS, NEIGHBOURS)
 def test_an_own_card_is_masked_whatever_stands_in_or_around_it(card, gaps, before, after):
     text = before + "".join(digit + gap for digit, gap in zip(card, gaps, strict=False)) + after
     with knowing(KNOWN):
@@ -31,7 +35,12 @@ def test_an_own_card_is_masked_whatever_stands_in_or_around_it(card, gaps, befor
 
 
 @settings(derandomize=True, max_examples=300)
-@given(st.integers(0, 10**6), st.sampled_from(["", " ", "-", ".", "/", " - ", "_", "\u00a0"]), NEIGHBOURS, NEIGHBOURS)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from(["", " ", "-", ".", "/", " - ", "    ", "_", "\u00a0"]),
+    NEIGHBOURS,
+    NEIGHBOURS,
+)
 def test_anything_like_a_card_is_masked(number, gap, before, after):
     card = card_number(number, "540000")
     text = before + gap.join(re.findall("....", card)) + after
@@ -40,9 +49,10 @@ def test_anything_like_a_card_is_masked(number, gap, before, after):
     assert card not in digits_of(str(cpc.CpcError(text)) + mask_card(card))
 
 
-def test_a_card_in_unusual_groups_is_masked():
-    card = card_number(1, "540000")
-    assert masked(f"ref {card[:6]} {card[6:]}.") == f"ref ********{card[-4:]}."
+@pytest.mark.parametrize("form", [r"\1\2\3\4", r"\1\2 \3\4", r"\1, \2, \3, \4", r"\1x\2x\3x\4"])
+def test_a_valid_number_is_masked_in_any_groups_and_among_ids_of_its_length(form):
+    with knowing(KNOWN):
+        assert masked(f"PAY TO {re.sub('(....)' * 4, form, FOREIGN)}.") == f"PAY TO ********{FOREIGN[-4:]}."
 
 
 @pytest.mark.parametrize("text", ["2026-03-13 10:25:00.123456", "2026-03-13 - 2026-03-16", "4012, 5123, 4444, 3001"])

@@ -44,6 +44,7 @@ class InputOptions(ComputeOptions, total=False):
     outcome: str | None
     transaction_type: str | None
     reference: str | None
+    reason: str | None
     category: str | None
     region: str | None
     online: str | None

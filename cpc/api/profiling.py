@@ -10,6 +10,7 @@ import polars as pl
 from cpc.api.inputs import InputOptions, Source, open_input
 from cpc.api.results import Result, run_record
 from cpc.detection.warming import warm_up_scan
+from cpc.masking import masked
 from cpc.output import check_file, write_file
 from cpc.twin.document import FORMAT_VERSION, KIND, LEAST_CARDS, Profile
 from cpc.twin.profiling import make_profile
@@ -21,6 +22,7 @@ _SIGNATURE = f'{{\n  "kind": "{KIND}"'
 @dataclass(frozen=True)
 class Profiling(Result):
     profile: Profile
+    notes: list[str]  # what was skipped or assumed in reading; they may name things, so the file holds none
 
     @property
     def figures(self) -> pl.DataFrame:
@@ -47,10 +49,10 @@ def profile(source: Source, out: str | Path | None = None, **options: Unpack[Inp
         check_file(Path(out), _SIGNATURE)
     warm_up_scan()
     with open_input(source, options) as opened:
-        made = make_profile(opened.engine)
+        made, notes = make_profile(opened.engine), masked(opened.intake.notes())
     # Paths, column names and conditions could name things, so the record holds none of them.
     result = Profiling(
-        run_record(opened.engine.compute.engine, {"least_cards": LEAST_CARDS, "most_rows": MOST_ROWS}), made
+        run_record(opened.engine.compute.engine, {"least_cards": LEAST_CARDS, "most_rows": MOST_ROWS}), made, notes
     )
     if out is not None:
         result.write(out)

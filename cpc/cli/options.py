@@ -76,6 +76,7 @@ INPUT = {
     "time": optional("COL", "The date or timestamp; several are separated by commas."),
     "fraud": optional("COL", "The fraud flag."),
     "fraud_value": optional("TEXT", "The label that means fraud; all others then mean no fraud."),
+    "reason": optional("COL", "A dispute's reason or reason code; disputes that are not fraud are left out."),
     "amount": optional("COL", "The amount, or none."),
     "currency": optional("COL", "The amount's currency."),
     "reported_at": optional("COL", "When the fraud was reported."),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from cpc.ingest.labels import listed
+from cpc.ingest.values.labels import listed
 from cpc.text import counted
 
 _SET_ASIDE = {

@@ -9,11 +9,12 @@ import polars as pl
 from cpc.engine.base import Compute, Engine
 from cpc.engine.duck import DuckEngine
 from cpc.errors import CpcError, check_version, require
-from cpc.ingest.dates import order_of
+from cpc.ingest.columns.roles import Form
+from cpc.ingest.columns.staging import stage
+from cpc.ingest.columns.table import open_table
+from cpc.ingest.columns.vocabulary import TRANSACTIONS
 from cpc.ingest.options import Columns
-from cpc.ingest.roles import TRANSACTIONS, Form
-from cpc.ingest.staging import stage
-from cpc.ingest.table import open_table
+from cpc.ingest.values.dates import order_of
 from cpc.masking import masked
 from cpc.output import CONTROLS
 from cpc.tables import conform

@@ -8,7 +8,7 @@ from typing import Any
 
 from cpc.decoding import read_text
 from cpc.errors import CpcError, check_version, require, suggestion
-from cpc.ingest.dates import order_of
+from cpc.ingest.values.dates import order_of
 from cpc.output import write_file
 
 _FORMAT_VERSION = 1
@@ -38,7 +38,7 @@ class Columns:
     category: str | None = None
     region: str | None = None
     online: str | None = None
-    reason: str | None = None  # of a claim
+    reason: str | None = None
     fraud_value: str | None = None
     declined_value: str | None = None
     refund_value: str | None = None

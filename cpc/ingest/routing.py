@@ -3,9 +3,9 @@
 import polars as pl
 
 from cpc.engine.base import Engine, QueryError
+from cpc.ingest.columns.table import Table
+from cpc.ingest.columns.vocabulary import IDS, ROW_IDS, TIMES
 from cpc.ingest.options import Reading
-from cpc.ingest.staging import IDS, ROW_IDS, TIMES
-from cpc.ingest.table import Table
 
 
 def engine_for(engine: Engine, table: Table, reading: Reading) -> Engine:

@@ -5,9 +5,10 @@ import polars as pl
 from cpc.engine.base import Compute, Engine, identifier, select_list
 from cpc.engine.duck import DuckEngine
 from cpc.ingest.as_of import define_transactions
-from cpc.ingest.labels import is_declined, is_refund, sort_labels
-from cpc.ingest.refunds import without_refunds
-from cpc.ingest.roles import TRANSACTIONS, Form, choose, sql_name
+from cpc.ingest.columns.roles import Form, choose
+from cpc.ingest.columns.vocabulary import TRANSACTIONS, sql_name
+from cpc.ingest.rows.refunds import without_refunds
+from cpc.ingest.values.labels import is_declined, is_refund, sort_labels
 from cpc.tables import DAY_MICROSECONDS
 
 PASSED_ON = ("name", "reported_at", "terminal", "group", "entry_mode", "category", "region", "online")
@@ -25,7 +26,7 @@ def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
     columns |= {sql_name(role): identifier(chosen[role]) for role in PASSED_ON if role in chosen}
     for role, flag, meaning in (("outcome", "declined", is_declined), ("transaction_type", "refund", is_refund)):
         if role in chosen:
-            labels = sort_labels(engine, "world", identifier(chosen[role]), chosen[role], meaning, None)
+            labels = sort_labels(engine, "world", identifier(chosen[role]), [chosen[role]], meaning)
             columns[flag] = labels.among(labels.yes)
     if "amount" in columns:
         columns["amount"] = "abs(amount)"

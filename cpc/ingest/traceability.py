@@ -7,7 +7,7 @@ from cpc.ingest.period import period_of
 from cpc.tables import to_date
 from cpc.text import counted
 
-LEAST_VICTIMS = 3
+LEAST_VICTIMS, _LEAST_DAYS = 3, 5
 _NEARLY_ALL = 0.95
 
 
@@ -20,7 +20,8 @@ def why_untraceable(engine: Engine, intake: Intake, by_scan: bool) -> str | None
         notes = " ".join(intake.set_aside_note(reason) for reason in lost)
         return f"{share} of the frauds were set aside, so a breach could be missed. {notes}"
     if not intake.frauds:
-        return None
+        left_out = sum((intake.claims or {}).get(reason, 0) for reason in ("not_fraud", "outside_where"))
+        return f"No fraud is left to trace, with {counted(left_out, 'claim')} left out." if left_out else None
     engine.define("victims", "SELECT card, min(moment) AS first FROM transactions WHERE fraud GROUP BY card", keep=True)
     engine.define(
         "shared_merchants",
@@ -37,6 +38,10 @@ def why_untraceable(engine: Engine, intake: Intake, by_scan: bool) -> str | None
     of_victims = f"of the {counted(victims, 'card')} with fraud"
     if victims < LEAST_VICTIMS:
         cause = f"only {counted(victims, 'card')} had fraud"
+    elif (days := engine.count("days")) < _LEAST_DAYS:
+        cause = f"it has only {counted(days, 'date')}, and fraud follows a theft by days or weeks. Check --time"
+    elif (nameless := engine.count("transactions", "merchant IS NULL")) > intake.rows / 3:
+        cause = f"{counted(nameless, 'row')} have no merchant. Check --merchant"
     elif with_purchases < victims / 2:
         cause = (
             f"on {victims - with_purchases:,} {of_victims}, every row is marked as fraud. Mark only the fraudulent "

@@ -6,26 +6,31 @@ from typing import Any
 
 from cpc.engine.base import Engine, select_list
 from cpc.errors import require
-from cpc.ingest import agreement, meanings
-from cpc.ingest.claims import read_claims
-from cpc.ingest.finding import find_files, is_world
-from cpc.ingest.ids import check_masks, long_numbers
+from cpc.ingest.claims.matching import match_claims
+from cpc.ingest.claims.reading import read_claims
+from cpc.ingest.columns.roles import Form
+from cpc.ingest.columns.staging import Staged, stage
+from cpc.ingest.columns.table import Table, open_table
+from cpc.ingest.columns.vocabulary import TRANSACTIONS, sql_name
 from cpc.ingest.intake import Intake
-from cpc.ingest.matching import match_claims
+from cpc.ingest.long_numbers import long_numbers
 from cpc.ingest.options import Reading
 from cpc.ingest.period import STRAY_GAP_DAYS, without_strays
-from cpc.ingest.refunds import without_refunds
-from cpc.ingest.repeats import without_repeats
-from cpc.ingest.roles import TRANSACTIONS, Form, sql_name
 from cpc.ingest.routing import engine_for
-from cpc.ingest.staging import Staged, stage
+from cpc.ingest.rows import agreement, meanings
+from cpc.ingest.rows.refunds import without_refunds
+from cpc.ingest.rows.repeats import without_repeats
+from cpc.ingest.rows.where import define_filtered
+from cpc.ingest.sources.finding import find_files, is_world
 from cpc.ingest.standard import PASSED_ON, with_day_numbers
-from cpc.ingest.table import Table, open_table
-from cpc.ingest.where import define_filtered
+from cpc.ingest.values.dates import DAY_FIRST, MONTH_FIRST
+from cpc.ingest.values.ids import check_masks, check_zeros
 from cpc.masking import LongNumbers
 from cpc.progress import notice
 from cpc.tables import to_date
 from cpc.text import counted
+
+_PAGE_ROWS = 500  # a header that is repeated more often than this starts a page, and not another export
 
 
 def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[Intake, LongNumbers]:
@@ -40,10 +45,14 @@ def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[In
     worker = engine_for(engine, table, reading)
     staged = stage(worker, table, notes, reading.where or "")
     check_masks(staged.ids["card"], table.title("card"), table.locate, notes)
-    numbers = long_numbers(staged.ids)
+    check_zeros(staged.ids["card"], table.locate)
+    numbers = long_numbers(staged.ids, columns)
+    rows = worker.count(staged.rows)
+    agreement.check_spellings(worker, staged, rows)
 
-    intake = Intake(columns, sum(len(raw.files) for raw in table.raws), assumptions=notes)
+    intake = Intake(columns, sum(len(raw.files) for raw in table.raws), rows, rows, assumptions=notes)
     loading = _Loading(worker, staged, reading, intake, staged.rows)
+    loading.read_labels()
     loading.drop_incomplete_rows()
     loading.drop_repeats(may_overlap=len(table.files) > 1 and not from_world)
     loading.add_claims()
@@ -61,7 +70,9 @@ def _open(engine: Engine, source: Any, reading: Reading, notes: list[str]) -> Ta
     if reading.fraud_reports is None:
         required.append("fraud")
         del vocabulary["reference"]  # only claims need it
-    elif isinstance(reading.fraud_reports, str | Path):
+    else:
+        del vocabulary["reason"]  # the claims have their own
+    if isinstance(reading.fraud_reports, str | Path):
         others += find_files(reading.fraud_reports, [])
     return open_table(
         engine, Form("input", vocabulary, required, has_options=True), source, reading.columns, notes, others
@@ -84,34 +95,30 @@ class _Loading:
     def table(self) -> Table:
         return self.staged.table
 
-    def drop_incomplete_rows(self) -> None:
-        engine, intake, table = self.engine, self.intake, self.table
-        intake.rows = intake.rows_read = engine.count(self.rows)
-        if "fraud" in table.chosen:
-            self.is_fraud = "coalesce(fraud, false)" if engine.count(self.rows, "fraud IS NULL") else "fraud"
-        if "reported_at" in table.chosen:
+    def read_labels(self) -> None:
+        engine, chosen = self.engine, self.table.chosen
+        if "fraud" in chosen:
+            self.is_fraud = meanings.fraud(engine, self.rows, self.table, self.intake.assumptions)
+        if "reported_at" in chosen:
             self.reported_at = "reported_at"
-        if any(raw.rejects for raw in table.raws):
+        if "fraud" in chosen and self.table.options.fraud_value is not None:
+            labels = engine.query(f"""
+                SELECT coalesce(trim(fraud_label), '') AS label, count(*) AS n FROM {self.rows}
+                WHERE NOT fraud AND NOT is_header GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 20""")
+            self.intake.other_labels = {label[:60]: count for label, count in labels.rows()}
+
+    def drop_incomplete_rows(self) -> None:
+        if any(raw.rejects for raw in self.table.raws):
             self._drop("repeated_header", "is_header")
             self._drop("blank", "card IS NULL AND merchant IS NULL AND happened IS NULL")
         self._drop("no_card", "card IS NULL")
         self._drop("no_date", "happened IS NULL")
-        has_headers = "repeated_header" in intake.set_aside
-        has_text_ids = any(
-            not raw.sample[name].dtype.is_integer()
-            for raw, choice in zip(table.raws, table.choices, strict=True)
-            for name in (*choice["card"], *choice["merchant"])
-        )
-        if has_headers or len(table.raws) > 1 or (len(table.files) > 1 and has_text_ids):
-            agreement.check_spellings(engine, self.staged, intake.rows, has_headers)
-        if "fraud" in table.chosen and table.options.fraud_value is not None:
-            labels = engine.query(f"""
-                SELECT coalesce(trim(fraud_label), '') AS label, count(*) AS n FROM {self.rows} WHERE NOT fraud
-                GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 20""")
-            intake.other_labels = {label[:60]: count for label, count in labels.rows()}
 
     def drop_repeats(self, may_overlap: bool) -> None:
-        unique = without_repeats(self.engine, self.rows, self.table, may_overlap)
+        part = "file" if may_overlap else None
+        if 0 < self.intake.set_aside.get("repeated_header", 0) < self.intake.rows / _PAGE_ROWS:
+            part = "file + headers"
+        unique = without_repeats(self.engine, self.rows, self.table, part)
         if unique != self.rows:
             self.intake.leave_out("repeated_transaction", self.intake.rows - self.engine.count(unique))
             self.rows = unique
@@ -168,7 +175,7 @@ class _Loading:
             SELECT day, count(*) AS n, count(CASE WHEN fraud THEN 1 END) AS frauds, count(merchant) AS merchants,
                    min(file) AS first_file, max(file) AS last_file
             FROM dated GROUP BY day ORDER BY day""")
-        if self.staged.date_order and not self.table.options.date_format:
+        if self.staged.date_order in (DAY_FIRST, MONTH_FIRST):
             agreement.check_date_order(self.staged, days)
         kept, inside = without_strays(days), "true"
         intake.frauds, intake.without_merchant = int(kept["frauds"].sum()), int((kept["n"] - kept["merchants"]).sum())

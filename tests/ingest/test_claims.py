@@ -67,7 +67,10 @@ def test_a_claim_that_fits_several_purchases_says_so(load, export, purchases):
         ("target", "Yes", "No"),
         ("Reason", "10.4 Other fraud", "13.3 Counterfeit merchandise"),
         ("reason_code", 4837, 4853),
-        ("Dispute Reason", "Unauthorised use", "Goods not received"),
+        ("Dispute Reason", "Unauthorised use, refunded", "Goods not received"),
+        ("Message Reason Code", "4870", "4808"),
+        ("Claim Type", "Fraud - card not received", "Package lost in transit"),
+        ("reason", "Card lost", "Fraud not confirmed"),
     ],
 )
 def test_only_claims_of_fraud_count(load, export, purchases, saved, column, fraud, other):
@@ -96,6 +99,7 @@ def test_claims_among_the_input_are_not_purchases(load, export, purchases, saved
     ("columns", "message"),
     [
         ([OWN_NUMBER], "claims' own"),
+        ([OWN_NUMBER + 1000], "claims' own"),
         ([OWN_NUMBER * 3, "card"], "disagree on the card"),
         ([OWN_NUMBER * 3, DATE.alias("fraud_date")], "disagree on the time"),
         (["card", DATE, pl.col("amount") * 1.1], "disagree on the amount"),
@@ -114,3 +118,20 @@ def test_doubtful_claims_are_refused(load, export, purchases, columns, message):
 def test_a_label_for_every_row_must_be_named(load, export, purchases):
     with pytest.raises(cpc.CpcError, match="fraud=COLUMN"):
         load(purchases, export.select("transaction_id", y="fraud"))
+
+
+def test_an_id_of_the_claims_own_yields_to_the_transactions(load, export, saved):
+    claims = export.filter("fraud").select((OWN_NUMBER * 3).alias("id"), "transaction_id")
+    assert_same(load(saved(export.drop("fraud").rename({"transaction_id": "id"})), claims)[0], export)
+
+
+def test_a_dispute_is_fraud_only_by_its_reason(load, export, purchases, saved):
+    is_disputed = pl.col("fraud") | (pl.col("transaction_id") % 9 == 0)
+    disputes = export.with_columns(disputed=is_disputed, reason_code=label("10.4", "13.1")).drop("fraud")
+    assert_same(load(purchases, disputes.filter("disputed"))[0], export)
+    assert_same(load(saved(disputes, "flagged.csv"))[0], export)
+
+
+def test_claims_are_put_on_the_exports_clock(load, export, saved):
+    claims = export.filter("fraud").select("card", (TIME + pl.duration(hours=10)).dt.strftime("%FT%T+10:00"))
+    assert_same(load(saved(export.drop("fraud"), datetime_format="%FT%TZ"), saved(claims, "claims.csv"))[0], export)

@@ -154,3 +154,23 @@ def test_cpcs_own_files_are_not_data(load, export, saved, tmp_path, dunning):
     assert "simulated world" in intake.notes()[0]
     with pytest.raises(cpc.CpcError, match="both a simulated world and"):
         load(saved(export, "world/mine.csv").parent)
+
+
+@pytest.mark.parametrize("ids", [[], ["transaction_id"]])
+@pytest.mark.parametrize("coarse", ["%F %H:%M", "%F"])
+def test_an_overlap_is_seen_where_one_file_lost_its_seconds(load, export, saved, ids, coarse):
+    rows = export.with_columns(TIME + pl.duration(seconds=17)).drop(ids)
+    saved(rows[:5000], "in/a.csv")
+    loaded, _ = load(saved(rows[4000:], "in/b.csv", datetime_format=coarse).parent)
+    assert_same(*(frame.with_columns(TIME.dt.truncate("1d")) for frame in (loaded, rows)))
+
+
+def test_overlapping_exports_joined_with_their_byte_order_marks(load, export, saved):
+    rows = export.drop("transaction_id")
+    assert_same(load(saved(rows[4000:], before=f"\ufeff{rows[:5000].write_csv()}\ufeff"))[0], export)
+
+
+def test_dates_that_a_spreadsheet_swapped_are_refused_whatever_the_format(load, export, saved):
+    written = pl.when(TIME.dt.day() <= 12).then(TIME.dt.strftime("%Y-%d-%m")).otherwise(TIME.dt.strftime("%d/%m/%Y"))
+    with pytest.raises(cpc.CpcError, match="other way round"):
+        load(saved(export.with_columns(written)), date_format="day-first")

@@ -20,6 +20,8 @@ FRAUD = pl.col("fraud")
         (FRAUD, {"where": "amount < 100"}, "All of the frauds were set aside"),
         (pl.when(FRAUD).then(TIME.min() - pl.duration(hours=1)).otherwise(TIME), {}, "no purchase before"),
         (pl.int_range(pl.len()).alias("merchant"), {}, "Check --merchant"),
+        (TIME.dt.truncate("1mo"), {"merchant": "amount"}, "only 2 dates"),
+        (pl.when(TIME.dt.month() == 4).then("merchant"), {}, "have no merchant"),
         (FRAUD & (FRAUD.cum_sum() <= 2), {}, "only 2 cards"),
     ],
 )

@@ -88,6 +88,12 @@ def test_a_spreadsheets_day_numbers(load, rows, saved):
     assert_same(load(saved(rows.with_columns(TIME.dt.epoch("s") / 86_400 + 25_569)))[0], rows)
 
 
+def test_a_rare_f_is_no_known_label(load, rows, saved):
+    with pytest.raises(cpc.CpcError, match="unknown fraud label 'F'"):
+        load(saved(rows.with_columns(fraud=label("F", "N"))))
+    assert_same(load(saved(rows.with_columns(fraud=label("T", "F"))))[0], rows)
+
+
 def test_minus_one_is_no_known_label(load, rows, saved):
     with pytest.raises(cpc.CpcError, match="unknown fraud label '-1'"):
         load(saved(rows.with_columns(fraud=pl.when(CARD == 7).then(-1).otherwise(pl.col("fraud").cast(int)))))
@@ -163,7 +169,9 @@ def test_long_numbers_in_a_workbook_are_refused(load, rows, tmp_path):
         load(workbook(tmp_path / "export.xlsx", {"data": cells(numbers)}))
 
 
-@pytest.mark.parametrize("form", ["453201******{}", "XXXX XXXX XXXX {}", "...{}", "{}"])
+@pytest.mark.parametrize(
+    "form", ["453201******{}", "XXXX XXXX XXXX {}", "...{}", "Visa ending in {}", "453201-{}", "453201000000{}", "{}"]
+)
 def test_masks_that_merge_cards_are_refused_and_the_advice_works(load, rows, saved, form):
     number = CARD * 7 + pl.int_range(pl.len()) % 7
     digits = number.map_elements(lambda n: card_number(n)[-4:], pl.String)
@@ -190,3 +198,30 @@ def test_broken_rows_after_many_blank_lines_are_refused(load, rows, saved):
     path = saved(rows[:9].with_columns(more=1), before=rows.write_csv() + " \n" * 15_000, include_header=False)
     with pytest.raises(cpc.CpcError, match="row is broken"):
         load(path)
+
+
+@pytest.mark.parametrize(
+    ("column", "purchase", "refund"), [("Dr/Cr", "D", "C"), ("reversal_flag", "N", "Y"), ("mti", "0200", "0420")]
+)
+def test_any_of_several_columns_marks_a_refund(load, rows, saved, column, purchase, refund):
+    marked = [
+        part.with_columns(pl.lit(mark).alias(column))
+        for part, mark in ((rows, purchase), (rows.filter("fraud"), refund))
+    ]
+    loaded, _ = load(saved(pl.concat(marked).with_columns(tran_type=pl.lit("POS"))))
+    assert_same(loaded, rows.with_columns(AMOUNT * ~pl.col("fraud")))
+
+
+def test_a_misspelt_label_is_refused(load, rows, saved):
+    with pytest.raises(cpc.CpcError, match="Did you mean 'Declined'"):
+        load(saved(rows.with_columns(response=label("Declined", "Approved"))), declined_value="Declines")
+
+
+def test_honest_ids_that_end_in_zeros_are_kept(load, export, saved):
+    padded = export.with_columns(merchant="4455667788" + pl.col("merchant") + "00", transaction_id=TIME.dt.epoch("ns"))
+    assert_same(load(saved(padded))[0], padded)
+
+
+def test_cards_that_lost_their_zeros_halfway_are_refused(load, rows, saved):
+    with pytest.raises(cpc.CpcError, match="leading zeros"):
+        load(saved(rows.with_columns(card=pl.when(EARLY).then(CARD.cast(str).str.zfill(6)).otherwise(CARD.cast(str)))))

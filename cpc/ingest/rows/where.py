@@ -3,8 +3,8 @@
 from cpc.engine.base import Engine, QueryError, select_list
 from cpc.engine.duck import check_one_select
 from cpc.errors import CpcError
-from cpc.ingest.roles import sql_name
-from cpc.ingest.staging import Staged
+from cpc.ingest.columns.staging import Staged
+from cpc.ingest.columns.vocabulary import sql_name
 
 _TYPES = {"BOOLEAN": "(?i)true|false", "DOUBLE": r"-?(0|[1-9]\d{0,13})(\.\d+)?"}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from cpc.engine.base import literals
 from cpc.errors import require
-from cpc.ingest.zones import ZONED
+from cpc.ingest.values.zones import ZONED
 from cpc.tables import DAY_SECONDS
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day-first", "month-first", "year-first"

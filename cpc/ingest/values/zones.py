@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 
 from cpc.engine.base import Engine, literal
-from cpc.errors import require
+from cpc.errors import CpcError
 
 # A clock time, and the zone after it.
 ZONED = r"(\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?)\s?((?:Z|[A-Z]{1,3}T|UTC)?\s?(?:[+-]\d\d?:?(?:\d\d)?)?)$"
@@ -22,23 +22,21 @@ def zone_of(text: str) -> str:
     return f"nullif(regexp_extract(trim({text}), '{ZONED}', 2), '')"
 
 
-def on_one_clock(engine: Engine, rows: str, time: str, locate: Callable[[str], str], notes: list[str]) -> str:
-    """SQL for `time`, given the `zone` that each of the rows was written with."""
-    counts = engine.query(f"SELECT zone, count(*) FROM {rows} WHERE zone IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1")
-    minutes = {zone: _minutes(zone) for zone in counts["zone"]}
-    if len(minutes) < 2:
-        return time
-    usual = counts["zone"][0]
+def on_one_clock(
+    engine: Engine, rows: str, time: str, clock: str | None, locate: Callable[[str], str], notes: list[str]
+) -> tuple[str, str | None]:
+    """SQL for `time` on the given `clock`, or else on that of the rows' commonest `zone`; and that clock."""
+    written = engine.query(f"SELECT zone FROM {rows} WHERE zone IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1")
+    minutes = {zone: _minutes(zone) for zone in (clock, *written["zone"]) if zone}
+    clock = next(iter(minutes), "")
     for zone, offset in minutes.items():
-        require(
-            offset is not None,
-            f"{locate(zone)}: times are in several zones, and '{zone}' is not known. Export offsets such as +02:00.",
-        )
-    if len(set(minutes.values())) == 1:
-        return time
-    notes.append(f"Times have {len(minutes)} different zone offsets, so all were put on the clock of {usual}.")
-    shifts = " ".join(f"WHEN {literal(zone)} THEN {minutes[usual]} - ({offset})" for zone, offset in minutes.items())
-    return f"({time}) + to_minutes(CASE zone {shifts} ELSE 0 END)"
+        if offset is None and len(minutes) > 1:
+            raise CpcError(f"{locate(zone)}: times are in several zones, and '{zone}' is not known. Export offsets.")
+    if len(set(minutes.values())) < 2:
+        return time, clock
+    notes.append(f"Times have {len(minutes)} different zone offsets, so all were put on the clock of {clock}.")
+    shifts = " ".join(f"WHEN {literal(zone)} THEN {minutes[clock]} - ({offset})" for zone, offset in minutes.items())
+    return f"({time}) + to_minutes(CASE zone {shifts} ELSE 0 END)", clock
 
 
 def _minutes(zone: str) -> int | None:

@@ -13,9 +13,9 @@ import polars as pl
 from cpc.engine.base import Engine, QueryError, identifier, is_spark_frame, literal, literals
 from cpc.engine.duck import file_list
 from cpc.errors import CpcError, require
-from cpc.ingest.delimited import MAX_COLUMNS, SAMPLE_ROWS, SEPARATORS, HeaderScore, Layout, read_as, sniff
-from cpc.ingest.files import File, prepare
-from cpc.ingest.finding import find_files
+from cpc.ingest.sources.delimited import MAX_COLUMNS, SAMPLE_ROWS, SEPARATORS, HeaderScore, Layout, read_as, sniff
+from cpc.ingest.sources.files import File, prepare
+from cpc.ingest.sources.finding import find_files
 
 _LEAST_ROLES = 3  # in a sheet's header, for it to be a table of the kind wanted
 

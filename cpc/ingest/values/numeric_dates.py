@@ -6,7 +6,7 @@ from datetime import datetime
 import polars as pl
 
 from cpc.errors import CpcError
-from cpc.ingest.dates import COUNT, UNIT_SECONDS, from_formats, order_of, strptime_format
+from cpc.ingest.values.dates import COUNT, UNIT_SECONDS, from_formats, order_of, strptime_format
 
 _EPOCH = datetime(1970, 1, 1)
 _USUAL_COUNTS = ("days", "days since 1899-12-30", "seconds", "milliseconds", "microseconds", "nanoseconds")

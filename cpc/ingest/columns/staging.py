@@ -5,23 +5,21 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from cpc.engine.base import Engine, QueryError, identifier, literal, literals, select_list
+from cpc.engine.base import Engine, QueryError, select_list
 from cpc.errors import CpcError, require
-from cpc.ingest import zones
-from cpc.ingest.amounts import Amounts
-from cpc.ingest.delimited import check_rows_whole
-from cpc.ingest.flags import Flags
-from cpc.ingest.ids import SCIENTIFIC, check_unrounded, cleaned_if_needed, id_reading, respellings
-from cpc.ingest.raw import Raw, unreadable
-from cpc.ingest.roles import Chosen, sql_name
-from cpc.ingest.table import Table
-from cpc.ingest.times import Times
-from cpc.ingest.values import Values
+from cpc.ingest.columns.selection import selection
+from cpc.ingest.columns.table import Table
+from cpc.ingest.columns.vocabulary import IDS, ROW_IDS, TIMES, sql_name
+from cpc.ingest.sources.delimited import check_rows_whole
+from cpc.ingest.sources.raw import unreadable
+from cpc.ingest.values import zones
+from cpc.ingest.values.amounts import Amounts
+from cpc.ingest.values.base import Values
+from cpc.ingest.values.flags import Flags
+from cpc.ingest.values.ids import SCIENTIFIC, check_unrounded, respellings
+from cpc.ingest.values.times import Times
 from cpc.masking import LEAST_DIGITS
 
-IDS = ("card", "merchant", "terminal", "group")
-ROW_IDS = ("transaction_id", "reference")
-TIMES = ("time", "reported_at", "window_start", "window_end")
 _READERS: dict[str, type[Values]] = {"amount": Amounts, "fraud": Flags, "alert": Flags, **dict.fromkeys(TIMES, Times)}
 
 
@@ -37,11 +35,13 @@ class Staged:
     others: dict[str, str]  # the columns that a condition mentions, by their own names
     ids: dict[str, pl.Series]  # the distinct ones of each role, less short whole numbers
     date_order: str | None
+    zone: str | None  # on whose clock the times are, if they were written with one
 
 
-def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", date_order: str | None = None) -> Staged:
+def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", main: Staged | None = None) -> Staged:
+    """The dates of a table that goes with a `main` one follow its order where they could, and its clock."""
     name, others = f"{table.form.name}_staged", _mentioned(table, condition)
-    selections = [_selection(table, raw, choice, others) for raw, choice in zip(table.raws, table.choices, strict=True)]
+    selections = [selection(table, raw, choice, others) for raw, choice in zip(table.raws, table.choices, strict=True)]
     sample = _sample(engine.reader, table, selections)
     readers = []
     for role in (role for role in _READERS if role in table.chosen):
@@ -50,7 +50,13 @@ def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", d
     _read(engine, table, name, selections, sample.columns, readers)
 
     columns = {column: f"t.{column}" for column in engine.columns(name)}
-    settled = _settled_values(engine, table, name, readers, date_order, notes)
+    settled = _settled_values(engine, name, readers, main.date_order if main else None)
+    zone = main.zone if main else None
+    if "zone" in columns:
+        time = settled.get("happened", "happened")
+        shifted, zone = zones.on_one_clock(engine, name, time, zone, table.locate, notes)
+        if shifted != time:
+            settled["happened"] = shifted
     source, ids = f"{name} t", {}
     if "is_other_header" in columns and engine.count(name, "is_header"):
         source = f"(SELECT *, sum(CAST(is_header AS INTEGER)) OVER (ORDER BY rowid) AS headers FROM {name}) t"
@@ -66,12 +72,10 @@ def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", d
         is_text = any(raw.is_text for raw in table.raws)  # its table is replaced, which frees the memory
         name = name if is_text else f"{table.form.name}_settled"
         engine.define(name, f"SELECT {select_list(columns | settled)} FROM {source}", keep=True)
-    return Staged(table, name, others, ids, _date_order(readers))
+    return Staged(table, name, others, ids, _date_order(readers), zone)
 
 
-def _settled_values(
-    engine: Engine, table: Table, rows: str, readers: list[Values], date_order: str | None, notes: list[str]
-) -> dict[str, str]:
+def _settled_values(engine: Engine, rows: str, readers: list[Values], date_order: str | None) -> dict[str, str]:
     """For each column with values that the quick reading left, the SQL that reads them all."""
     settled = {}
     for reader in readers:
@@ -79,8 +83,6 @@ def _settled_values(
             reader.usual_order = _date_order(readers) or date_order
         if reader.needs_parsing() and engine.count(rows, f"{reader.text} IS NOT NULL"):
             settled[reader.name] = f"CASE WHEN {reader.text} IS NULL THEN {reader.name} ELSE {reader.general()} END"
-    if "zone" in engine.columns(rows):
-        settled["happened"] = zones.on_one_clock(engine, rows, settled.get("happened", "happened"), table.locate, notes)
     return settled
 
 
@@ -92,8 +94,8 @@ def _read(
     engine: Engine, table: Table, name: str, selections: list[str], columns: list[str], readers: list[Values]
 ) -> None:
     parts, first_file = [], 0
-    for raw, selection in zip(table.raws, selections, strict=True):
-        parts.append(f"SELECT {selection}, CAST(file_index + {first_file} AS INTEGER) AS file FROM {raw.relation}")
+    for raw, selected in zip(table.raws, selections, strict=True):
+        parts.append(f"SELECT {selected}, CAST(file_index + {first_file} AS INTEGER) AS file FROM {raw.relation}")
         first_file += len(raw.files)
     kept = {column: column for column in (*columns, "file")}
     quick = kept | {reader.name: reader.quick() for reader in readers}
@@ -135,58 +137,10 @@ def _mentioned(table: Table, condition: str) -> dict[str, str]:
     return {name: f"other_{number}" for number, name in enumerate(mentioned)}
 
 
-def _selection(table: Table, raw: Raw, chosen: Chosen, others: dict[str, str]) -> str:
-    """The user's columns under the roles' names, with those of one role joined."""
-    selected = {}
-    for role, names in chosen.items():
-        if role in (*IDS, *ROW_IDS):
-            parts = [id_reading(identifier(name), raw.sample[name].dtype) for name in names]
-            if role in ROW_IDS and raw.sample[names[0]].dtype == pl.String:
-                parts = [cleaned_if_needed(parts[0], role)]
-            joined = " || '/' || ".join(f"CAST({part} AS VARCHAR)" for part in parts)
-        else:
-            parts = [_on_the_clock(table, raw, name) for name in names]
-            joined = _joined_time([f"trim(CAST({part} AS VARCHAR))" for part in parts]) if len(parts) > 1 else ""
-        selected[sql_name(role)] = parts[0] if len(parts) == 1 else joined
-    selected |= {other: identifier(name) for name, other in others.items()}
-    selected["is_header"] = "false"
-    if raw.rejects and chosen:  # files that were joined end to end repeat their header
-        probe = identifier(chosen.get("time", next(iter(chosen.values())))[0])
-        titles = [name for names in chosen.values() for name in names if name not in raw.folder_columns]
-        is_same = " AND ".join(f"trim({identifier(name)}) = {literal(name.rstrip('_'))}" for name in titles)
-        is_title = f"list_contains([{literals(raw.sample.columns)}], {probe})"
-        selected["is_header"] = f"CASE WHEN {probe} >= 'A' THEN {is_title} ELSE false END"  # most dates fail at once
-        selected["is_other_header"] = f"CASE WHEN {selected['is_header']} THEN NOT coalesce({is_same}, false) END"
-    return select_list(selected)
-
-
-def _on_the_clock(table: Table, raw: Raw, name: str) -> str:
-    """A column whose type has a zone is shown in the input's first such zone. Beside text, it keeps its offset."""
-    if not getattr(raw.sample[name].dtype, "time_zone", None):
-        return identifier(name)
-    if any(zones.has_zones(column) for part in table.raws for column in part.sample):
-        return f"CAST({identifier(name)} AS VARCHAR)"
-    zone = next((zone for part in table.raws for zone in part.zones.values()), None)
-    return f"timezone({literal(zone)}, {identifier(name)})" if zone else f"CAST({identifier(name)} AS TIMESTAMP)"
-
-
-def _joined_time(parts: list[str]) -> str:
-    """From a date and a clock time, or from a year, month and day and perhaps an hour, minute and second."""
-    if len(parts) >= 3:
-        year, month, day = (rf"regexp_replace({part}, '\.0+$', '')" for part in parts[:3])  # saved from floats
-        date, clock = f"if(length({year}) = 2, '20', '') || {year} || '-' || {month} || '-' || {day}", parts[3:]
-    else:
-        date, clock = (
-            f"if(contains({parts[0]}, '00:00'), regexp_replace({parts[0]}, '[ T]00:00[:.0]*$', ''), {parts[0]})",
-            parts[1:],
-        )
-    return f"{date} || coalesce(' ' || nullif(concat_ws(':', {', '.join(clock)}), ''), '')" if clock else date
-
-
 def _sample(engine: Engine, table: Table, selections: list[str]) -> pl.DataFrame:
     for number, raw in enumerate(table.raws):
         engine.register(f"sample_{number}", raw.sample)
-    parts = (f"SELECT {selection} FROM sample_{number}" for number, selection in enumerate(selections))
+    parts = (f"SELECT {selected} FROM sample_{number}" for number, selected in enumerate(selections))
     return engine.query(" UNION ALL BY NAME ".join(parts), f"Reading {table.label}").filter(~pl.col("is_header"))
 
 
@@ -205,14 +159,11 @@ def _checked_ids(
     ids = engine.query(f"""
         SELECT CAST({name} AS VARCHAR) AS id, min(file) AS file FROM {rows} WHERE {wanted} AND NOT is_header
         GROUP BY {name}""")
-    if role in ROW_IDS:
-        sampled = (
-            sample.to_frame().select(id=pl.col(name).cast(pl.String), file=pl.lit(0, pl.Int32)).drop_nulls().unique()
-        )
+    if role in ROW_IDS and sample.drop_nulls().n_unique() < 0.9 * sample.count():  # else rounding has merged none
+        sampled = pl.DataFrame({"id": sample.drop_nulls().unique().cast(pl.String), "file": 0})
         ids = pl.concat([ids, sampled], how="vertical_relaxed")
-    changes = respellings(
-        engine.reader, ids["id"], role, any(len(choice.get(role, ())) > 1 for choice in table.choices)
-    )
+    is_joined = any(len(choice.get(role, ())) > 1 for choice in table.choices)
+    changes = respellings(engine.reader, ids["id"], role, is_joined)
     ids = ids.with_columns(pl.col("id").replace(changes["written"], changes["id"])).drop_nulls()
     ids = ids.group_by("id").min() if len(changes) else ids
     check_unrounded(ids, role.replace("_", " "), table.locate)

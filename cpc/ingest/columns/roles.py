@@ -2,119 +2,25 @@
 
 import itertools
 import re
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import polars as pl
 
 from cpc.errors import require, suggestion
-from cpc.ingest.ids import MASKED
-from cpc.ingest.labels import is_declined, is_refund
+from cpc.ingest.columns.vocabulary import CLOCK, COMBINED, DATE_PARTS, OWNER, Vocabulary, plain
+from cpc.ingest.values.ids import MASKED
+from cpc.ingest.values.labels import is_declined, is_refund
 from cpc.tables import scalar
 
-Vocabulary = Mapping[str, Sequence[str]]
 Chosen = dict[str, list[str]]
 
-_ID = "(id|no|nr|nbr|num|number|key|code|ref|identifier)"
-_TX = "(transaction|trans|txn|trx|tran|tx|auth|authori[sz]ation|purchase|event|payment|order)"
-_CARD = "(masked|hashed|tokeni[sz]ed|credit|debit|payment)?(card|cc|pan|primaryaccountnumber)"
-_SHOP = "(merchant|merch|mrch|cardacceptor|acceptor|store|shop|retailer|vendor|seller|payee|outlet)"
-_OWNER = f"(account|acct|customer|cust|user|consumer|client|member|cardholder){_ID}?"
-_TERMINAL = f"(terminal|term|pos|atm|posterminal|merchantterminal){_ID}?|tid"
-_REFERENCES = (  # that the card networks give a transaction
-    "arn|(acquirer|acq)s?(reference|ref)(number|no|num|nbr|data|id)?(arn)?",
-    "rrn|retrieval(reference|ref)(number|no|num|nbr)?(rrn)?",
-)
-_WHEN = "(at|on|date|dt|time|datetime|timestamp|ts|day)"
-_ZONE = "(utc|gmt|local)?"
-
-# For each role, patterns for a name without case, spaces or punctuation. An earlier pattern beats a later one.
-TRANSACTIONS: Vocabulary = {
-    "card": (
-        f"{_CARD}({_ID}|token|hash)(masked|hash)?|pan",
-        f"{_CARD}(masked)?",
-        f"(account|acct){_ID}?",
-        _OWNER,
-        f"({_CARD})?last(4|four)(digits)?",
-    ),
-    "merchant": (
-        f"(merchant|merch|mrch|cardacceptor|acceptor){_ID}|mid",
-        f"{_SHOP}{_ID}",
-        "merchant",
-        f"{_SHOP}(name|nm)?|dba(name)?",
-        _TERMINAL,
-        f"{_SHOP}?(description|descriptor)",
-    ),
-    "name": (f"{_SHOP}(name|nm)|dba(name)?", _SHOP, f"{_SHOP}(description|descriptor)"),
-    "time": (
-        f"{_TX}?(timestamp|datetime|dttm|ts){_ZONE}|transdatetranstime|dateandtime",
-        f"{_TX}(date|dt){_ZONE}",
-        f"(local)?(date|dt){_ZONE}",
-        f"(created|occurred|authori[sz]ed|transacted|purchased){_WHEN}",
-        "(unix|epoch)(time|timestamp|seconds|ms)?",
-        f"(post|posted|posting|booking|settlement){_WHEN}",
-        f"{_TX}?day({_ID}|index)?",
-        f"{_TX}?(time|when){_ZONE}",
-    ),
-    "fraud": (
-        f"(is|has|confirmed|{_TX})?fraud(ulent)?(flag|ind|indicator|label|yn|reported|confirmed|status)?",
-        "(is)?(disputed?|chargeback)(flag|status)?",
-        "label|class|target",
-    ),
-    "amount": (
-        f"{_TX}?(amount|amt)",
-        f"(billing|billed|{_TX})?(amount|amt)(usd|eur|gbp|[a-z]{{3}})?",
-        "value|total|price|sum",
-    ),
-    "currency": (f"{_TX}?(currency|ccy|curr)(code)?", "billingcurrency(code)?"),
-    "reported_at": (
-        f"(fraud)?(report|reported|claim|claimed|dispute|disputed|chargeback){_WHEN}|date(reported|claimed)|reported",
-        f"fraud(issue|post|posted){_WHEN}",
-    ),
-    "transaction_id": (
-        f"(orig|original)?{_TX}(id|identifier|no|nr|nbr|num|number|key|ref|reference)",
-        "id|reference",
-        *_REFERENCES,
-    ),
-    "reference": _REFERENCES,
-    "terminal": (_TERMINAL,),
-    "group": (f"(merchant)?(chain|group)({_ID})?", "(merchant)?(chain|group)name"),
-    "status": ("(card|account|acct)(status|state)", "status"),
-    "outcome": (
-        f"{_TX}?(response(code)?|respcode)",
-        f"(is)?(declined|approved)|(approval|{_TX})status|{_TX}(result|outcome|decision)",
-        "result|outcome|decision",
-        "status",
-    ),
-    "category": (
-        "(merchant)?category",
-        f"mcc({_ID})?|(merchant)?category(code|id)",
-        "(mcc|category)(name|description)",
-    ),
-    "transaction_type": (f"{_TX}(type|kind)|proc(essing)?code", "type|kind"),
-    "entry_mode": (
-        "(pos|card|pan)?entry(mode|method|type)?(code)?|posmode",
-        "usechip|(card)?(read|input)mode",
-    ),
-    "region": ("(merchant)?region", f"{_SHOP}?(city|town|place|location)"),
-    "online": ("(is)?online",),
-}
 # Where two columns fit one of these equally, the role stays empty. For any other, the run stops and asks.
-_NEVER_ASKED = ("name", "category", "region", "online", "status", "transaction_id", "reference", "entry_mode", "reason")
+_NEVER_ASKED = ("name", "category", "region", "online", "status", "transaction_id", "reference", "entry_mode")
 # These names mean many things, so they are believed only where some of the values fit.
 _VAGUE = ("status", "result", "outcome", "decision", "type", "kind")
-_CLOCK = f"{_TX}?(local)?(time|tm)(ofday)?{_ZONE}"
 _CARD_STATES = "open|active|closed|blocked|lost|stolen|reissued"
-
-
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower())
-
-
-def sql_name(role: str) -> str:
-    """The role's column in SQL, where `group` and `time` are keywords."""
-    return {"group": "chain", "time": "happened"}.get(role, role)
 
 
 def option(key: str, value: str = "") -> str:
@@ -125,8 +31,14 @@ def option(key: str, value: str = "") -> str:
 def recognised(header: Sequence[str], vocabulary: Vocabulary, named: Mapping[str, str]) -> int:
     """How many roles a row would fill if it were the header."""
     cells = {plain(cell) for cell in header if len(cell) < 100}
+    words = {cell for cell in cells if cell[:1].isalpha()}
     asked = sum(plain(part) in cells for names in named.values() for part in {names, *names.split(",")})
-    return asked + sum(any(re.fullmatch("|".join(tiers), cell) for cell in cells) for tiers in vocabulary.values())
+    return asked + sum(any(map(_any_of(tuple(tiers)).fullmatch, words)) for tiers in vocabulary.values())
+
+
+@cache
+def _any_of(tiers: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(tiers))
 
 
 @dataclass(frozen=True)
@@ -147,25 +59,26 @@ def choose(
     chosen = {role: _named(names, role, sample.columns, label, form) for role, names in named.items()}
     own = [name for name in sample.columns if name not in last]
     for columns, (role, tiers) in itertools.product((own, sample.columns) if last else (own,), form.vocabulary.items()):
-        if role in chosen:
+        is_dispute = all(re.search("disput|chargeback", plain(name)) for name in chosen.get("fraud", ()))
+        if role in chosen or (role == "reason" and not is_dispute):  # only a dispute needs a reason to be fraud
             continue
         free = _free(columns, chosen)
         fitting = ([name for name in _matching(free, tier) if _plausible(role, sample[name])] for tier in tiers)
-        found = next(filter(None, fitting), [])
+        found = [name for names in fitting for name in names] if role in COMBINED else next(filter(None, fitting), [])
         if role == "time" and _date_parts(free) and not _matching(found, "|".join(tiers[:3])):
             chosen[role] = _date_parts(free)
-        elif len(found) > 1:
+        elif len(found) > 1 and role not in COMBINED:
             doubt = f"{label}: the {role.replace('_', ' ')} could be {' or '.join(map(repr, found))}"
             require(role in _NEVER_ASKED, f"{doubt}. Pass {form.option(role, 'COLUMN')}.")
             notes.append(f"{doubt}, so neither was read. {form.option(role, 'COLUMN')} names one.")
             chosen[role] = []
         elif found:
-            chosen[role] = found
+            chosen[role] = sorted(found, key=plain)
     free = _free(sample.columns, chosen)
     if "card" in chosen and "card" not in named:
-        chosen["card"] = _owners_needed(sample, chosen["card"][0], _matching(free, _OWNER)) + chosen["card"]
+        chosen["card"] = _owners_needed(sample, chosen["card"][0], _matching(free, OWNER)) + chosen["card"]
     if len(chosen.get("time", ())) in (1, 3) and "time" not in named:
-        clocks = [name for name in _matching(free, _CLOCK) if _is_clock(sample[name])]
+        clocks = [name for name in _matching(free, CLOCK) if _is_clock(sample[name])]
         has_own = _as_text(sample[chosen["time"][0]]).str.contains(r"[1-9]\d?:\d|:\d?[1-9]").any()
         chosen["time"] += [] if has_own else clocks[:1]
     return {role: chosen[role] for role in form.vocabulary if chosen.get(role)}
@@ -179,7 +92,7 @@ def _named(names: str, role: str, header: Sequence[str], label: str, form: Form)
     by_plain = {plain(name): name for name in header} | {name: name for name in header}
     if names.lower() == "none" and "none" not in by_plain:
         return []
-    parts = [names] if names in by_plain or role not in ("card", "time") else re.split("[,+]", names)
+    parts = [names] if names in by_plain or role not in ("card", "time", *COMBINED) else re.split("[,+]", names)
     for part in parts:
         known = part in by_plain or plain(part) in by_plain
         require(known, f"{label} has no column '{part}' for {form.option(role)}. {suggestion(part, header)}")
@@ -191,7 +104,7 @@ def _matching(names: Sequence[str], pattern: str) -> list[str]:
 
 
 def _date_parts(names: Sequence[str]) -> list[str]:
-    parts = [_matching(names, f"{_TX}?{part}") for part in ("(year|yr)", "month", "day(ofmonth)?")]
+    parts = [_matching(names, part) for part in DATE_PARTS]
     return [found[0] for found in parts] if all(parts) else []
 
 

@@ -6,8 +6,8 @@ import polars as pl
 
 from cpc.engine.base import literals
 from cpc.errors import CpcError
-from cpc.ingest.delimited import MISSING
-from cpc.ingest.values import Values, shape_of
+from cpc.ingest.sources.delimited import MISSING
+from cpc.ingest.values.base import Values, shape_of
 
 _DIGITS = r"[\d.,''’\s\x{a0}\x{202f}]"
 _AFFIX = r"[\pL\p{Sc}\s\x{a0}+\-−().,'']"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from cpc.errors import CpcError
-from cpc.ingest import dates, numeric_dates, zones
-from cpc.ingest.values import Values, shape_of
+from cpc.ingest.values import dates, numeric_dates, zones
+from cpc.ingest.values.base import Values, shape_of
 
 _UNREAD = "CAST(NULL AS TIMESTAMP)"
 

@@ -7,10 +7,12 @@ import polars as pl
 
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
-from cpc.masking import CARD_SHAPE, LEAST_DIGITS, LongNumbers, is_card_number
+from cpc.masking import is_card_number
 
 SCIENTIFIC = r"(^|/)-?\d([.,]\d+[eE]\+?|[eE]\+)\d+($|/)"
-MASKED = r"[*•#●…]|\.\.\.|[xX]{3}|(?i)^(xx|ending( in)?)[ -]?\d{4}$"
+MASKED = r"[*•#●…]|\.\.\.|[xX]{3}|___"
+# These are masks only if their last four digits are scattered, as a card number's are.
+_MAYBE_MASKED = r"(?i)^((x+|visa|master ?card|mc|amex|discover|card|.*ending( in)?|\d{6}[\W_])[\W_]*|\d{6}0{6})?\d{4}$"
 _TOLERATED_MERGING = 0.05
 _SPREADSHEET_DIGITS = 15
 _JUDGED = 200  # ids of a column whose check digits are tested
@@ -43,7 +45,7 @@ def cleaned(text: str, role: str) -> str:
     ):
         text = f"regexp_replace({text}, '{pattern}', '{replacement}', 'g')"
     if role == "card":
-        joined = rf"regexp_replace({text}, '[ ,.\-\x{{a0}}\x{{202f}}]', '', 'g')"
+        joined = rf"regexp_replace({text}, '[,.\p{{Pd}}\p{{Zs}}]', '', 'g')"
         is_number = rf"regexp_matches({joined}, '^[\d*xX•#]{{12,19}}$') AND NOT contains({text}, '...')"
         text = f"CASE WHEN {is_number} THEN {joined} ELSE {text} END"
     return f"nullif({text}, '')"
@@ -81,10 +83,10 @@ def check_unrounded(ids: pl.DataFrame, role: str, locate: Callable[[str], str]) 
     number = pl.col("digits").cast(pl.Int128)
     spacing = 2.0 ** (number.cast(pl.Float64).log(2).floor() - 52)  # between neighbouring floats
     long = ids.with_columns(digits=digits).drop_nulls("digits")
-    # Each sign of rounding, with the chance that an undamaged id shows it.
+    # Each sign of rounding, with the chance that an undamaged id shows it. Ids that all end in 00 show neither.
     for sign, chance in (
-        (pl.col("digits").str.slice(_SPREADSHEET_DIGITS).str.contains("^0+$"), pl.lit(0.1)),
-        (number.cast(pl.Float64).cast(pl.Int128) == number, (1 / spacing).clip(upper_bound=1)),
+        (pl.col("digits").str.slice(_SPREADSHEET_DIGITS - 1).str.contains(r"^[1-9]0+$"), pl.lit(0.09)),
+        ((number.cast(pl.Float64).cast(pl.Int128) == number) & (number % 100 != 0), (1 / spacing).clip(upper_bound=1)),
     ):
         counts = (
             long.with_columns(sign=sign, chance=chance)
@@ -103,9 +105,11 @@ def check_masks(cards: pl.Series, column: str, locate: Callable[[str], str], not
     """Of n cards spread over s possible masks, a share of about n / s shares its mask with another."""
     card = pl.col(cards.name)
     is_masked = card.str.contains(MASKED) | pl.lit("last" in column.lower())
+    if _are_scattered(cards.filter(cards.str.contains(_MAYBE_MASKED)), len(cards)):
+        is_masked |= card.str.contains(_MAYBE_MASKED)
     # A card's id may be joined from several columns. Those beside the mask only split the cards into groups.
     mask = card.str.extract(rf"[^/]*(?:{MASKED})[^/]*", 0).fill_null(card.str.extract("[^/]*$", 0))
-    shown = mask.str.extract(r"(\d+)\D*$").fill_null("")
+    shown = mask.str.extract(r"(\d+)\D*$").fill_null("").str.replace(r"^\d{6}0{6}(\d{4})$", "$1")
     is_start = mask.str.starts_with(shown) & (shown.str.len_chars() >= 6)  # the issuer's six digits tell no card
     digits = pl.when(is_start).then(shown.str.slice(6)).otherwise(shown)
     masks = cards.to_frame().filter(is_masked).select(card, mask=mask, digits=digits)
@@ -129,23 +133,18 @@ def check_masks(cards: pl.Series, column: str, locate: Callable[[str], str], not
         notes.append(f"Card numbers are masked, so about {merged:,.0f} cards may be merged with another.")
 
 
-def long_numbers(ids: dict[str, pl.Series]) -> LongNumbers:
-    """What the gate needs to know of these distinct ids, by role. Merchants that are card numbers are refused."""
-    cards = ids["card"].str.extract_all(rf"\d{{{LEAST_DIGITS},}}").explode().drop_nulls()
-    cards = cards.filter(~cards.str.starts_with("0")).unique().sort()
-    numbers, lengths = [pl.Series(dtype=pl.String)], set()
-    for role in ids.keys() - {"card", "transaction_id", "reference"}:
-        numbers.append(ids[role].str.extract_all(CARD_SHAPE).explode().drop_nulls())
-        plain = ids[role].filter(~ids[role].str.contains(" ")).str.extract(CARD_SHAPE, 0).drop_nulls()
-        judged = plain.sort().gather_every(len(plain) // _JUDGED + 1).str.replace_all(r"\D", "").to_list()
-        valid = sum(map(is_card_number, judged))
-        require(
-            valid < max(10, len(judged) / 2) or len(plain) < len(ids[role]) / 2,
-            f"The {role} column holds card numbers. Check --card and --{role}.",
+def _are_scattered(cards: pl.Series, total: int) -> bool:
+    """Whether most cards are among these, whose last four digits leave gaps all over their range."""
+    ends = cards.str.tail(4).cast(pl.Int32, strict=False).drop_nulls().unique().sort()
+    are_whole = sum(map(is_card_number, cards[:_JUDGED])) > min(len(cards), _JUDGED) / 2
+    return len(cards) > total / 2 and 0 < len(ends) < 9_500 and ends[0] < 500 and ends[-1] > 9_500 and not are_whole
+
+
+def check_zeros(cards: pl.Series, locate: Callable[[str], str]) -> None:
+    padded = cards.filter(cards.str.contains(r"^0\d+$")).sort()
+    twins = padded.filter(padded.str.strip_chars_start("0").is_in(cards.implode()))
+    if len(twins) > max(5, len(padded) / 4):
+        raise CpcError(
+            f"{locate(twins[0].lstrip('0'))}: the card '{twins[0]}' and others are also written without their leading "
+            "zeros. Export again with the card column as text."
         )
-        for length in set(map(len, judged)):
-            alike = [is_card_number(number) for number in judged if len(number) == length]
-            if len(alike) >= 3 and sum(alike) < len(alike) / 2:
-                lengths.add(length)
-    card_lengths = frozenset(cards.str.len_chars().unique())
-    return LongNumbers(cards, card_lengths, pl.concat(numbers).unique().sort(), frozenset(lengths))  # type: ignore[arg-type]

@@ -1,21 +1,43 @@
-"""The standard columns that take some interpreting: declined, refund, closed, and the amount with its sign."""
+"""The standard columns that take some interpreting: fraud, declined, refund, closed, and the amount with its sign."""
 
 import re
 
 from cpc.engine.base import Engine
 from cpc.errors import require
-from cpc.ingest.labels import Labels, is_closed, is_declined, is_refund, listed, sort_labels
-from cpc.ingest.table import Table
+from cpc.ingest.columns.table import Table
+from cpc.ingest.values.labels import Labels, is_closed, is_declined, is_fraud_reason, is_refund, listed, sort_labels
 from cpc.tables import DAY_MICROSECONDS, to_date
 
 _MOST_REFUNDS = 0.3  # of the rows
 _LEAST_ROWS = 20  # of one day, for their signs to tell anything
 
 
+def fraud(engine: Engine, rows: str, table: Table, notes: list[str]) -> str:
+    """SQL for whether a row is fraud, by its label and its reason for a dispute. With neither, it is."""
+    is_fraud = "true"
+    if "fraud" in table.chosen:
+        is_fraud = "coalesce(fraud, false)" if engine.count(rows, "fraud IS NULL") else "fraud"
+    if "reason" not in table.chosen:
+        return is_fraud
+    disputes = f"(SELECT reason FROM {rows} WHERE {is_fraud}) d"
+    reasons = sort_labels(engine, disputes, "reason", table.chosen["reason"], is_fraud_reason)
+    if reasons.unknown:
+        require(  # among disputes that are known not to be all fraud, an unknown reason could be either
+            not reasons.no,
+            f"{table.label}: it is not known whether these reasons mean fraud: {listed(reasons.unknown)}. Pass "
+            f"{table.form.option('fraud', 'COLUMN')} and {table.form.option('fraud_value', 'REASON,REASON')} with the "
+            "reasons' column, and those that do.",
+        )
+        notes.append(f"Disputes with these unknown reasons were taken as fraud: {listed(reasons.unknown)}.")
+    if reasons.no:
+        notes.append(f"Disputes with these reasons were not taken as fraud: {listed(reasons.no)}.")
+    return f"({is_fraud} AND NOT {reasons.among(reasons.no)})"
+
+
 def declined(engine: Engine, rows: str, table: Table, is_fraud: str, notes: list[str]) -> str:
     """SQL for whether a row is an attempt that moved no money."""
     stated, title = table.options.declined_value, table.title("outcome")
-    labels = sort_labels(engine, rows, "outcome", title, is_declined, stated)
+    labels = sort_labels(engine, rows, "outcome", table.chosen["outcome"], is_declined, stated)
     way_out = "Pass --declined-value with the labels that mean declined, or --outcome none."
     if labels.unknown:
         require(  # on a fraud, the outcome decides the loss
@@ -33,7 +55,7 @@ def declined(engine: Engine, rows: str, table: Table, is_fraud: str, notes: list
 
 def closed(engine: Engine, rows: str, table: Table, notes: list[str]) -> str:
     """SQL for whether a row's card is closed; NULL where the row doesn't say."""
-    labels = sort_labels(engine, rows, "status", table.title("status"), is_closed, table.options.closed_value)
+    labels = sort_labels(engine, rows, "status", table.chosen["status"], is_closed, table.options.closed_value)
     if labels.unknown:
         notes.append(
             f"Cards with an unknown status were taken as open: {listed(labels.unknown)}. Pass --closed-value with the "
@@ -45,8 +67,8 @@ def closed(engine: Engine, rows: str, table: Table, notes: list[str]) -> str:
 def transaction_types(engine: Engine, rows: str, table: Table) -> Labels:
     if "transaction_type" not in table.chosen:
         return Labels("transaction_type", {}, {}, {})
-    title = table.title("transaction_type")
-    return sort_labels(engine, rows, "transaction_type", title, is_refund, table.options.refund_value)
+    titles = table.chosen["transaction_type"]
+    return sort_labels(engine, rows, "transaction_type", titles, is_refund, table.options.refund_value)
 
 
 def refund_by_sign(engine: Engine, rows: str, table: Table) -> str:

@@ -12,12 +12,26 @@ import polars as pl
 from cpc.engine.base import Engine, literal, literals
 from cpc.engine.duck import file_list
 from cpc.errors import CpcError, require
-from cpc.ingest.files import File
+from cpc.ingest.sources.files import File
 
 MAX_COLUMNS = 2_000
 MAX_LINE_BYTES = 1_000_000
 MAX_TITLE_ROWS = 100
-MISSING = ("", "NULL", "null", "\\N", "N/A", "n/a", "#N/A", "NA", "NaN", "nan", "None")
+MISSING = (
+    "",
+    "NULL",
+    "null",
+    "\\N",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "NA",
+    "NaN",
+    "nan",
+    "None",
+    "0000-00-00",
+    "0000-00-00 00:00:00",
+)
 SAMPLE_ROWS = 2_000
 _MOST_REJECTS = 100_000
 _HEADER_LINES = 30  # cells of a header may be wrapped

@@ -6,11 +6,10 @@ import polars as pl
 
 from cpc.engine.base import Engine, select_list
 from cpc.errors import require
-from cpc.ingest.claims import Claims, claims_option
-from cpc.ingest.ids import MASKED, bare
-from cpc.ingest.roles import plain
-from cpc.ingest.staging import ROW_IDS
-from cpc.ingest.table import Table
+from cpc.ingest.claims.reading import Claims, claims_option
+from cpc.ingest.columns.table import Table
+from cpc.ingest.columns.vocabulary import OWN_IDS, ROW_IDS, plain
+from cpc.ingest.values.ids import MASKED, bare
 from cpc.masking import mask_card
 from cpc.tables import DAY_MICROSECONDS
 
@@ -68,22 +67,24 @@ def _keys(claims: Claims, main: Table) -> list[Key]:
     said = claims.table.chosen.keys()
     ids = [role for role in ROW_IDS if role in said]
     if not {"card", "amount"} & said:  # nothing would show that such ids lead to the wrong purchases
-        ids = [role for role in ids if not _counts_up(claims.rows[role])]
+        ids = [role for role in ids if not _counts_up(claims.rows[role], claims.table.title(role))]
     keys = [Key(ours, theirs) for ours in ids for theirs in ROW_IDS if theirs in main.chosen]
     if {"card", "time"} <= said:
         keys.append(Key("card", "card"))
     require(
         keys,
         f"{claims.table.label}: claims need a transaction id that the transactions also have (--transaction-id), or "
-        f"else a card and the date of the fraud ({claims_option('time', 'COLUMN')}). Numbers that count 1, 2, 3 are "
-        f"the claims' own. Its columns: {', '.join(claims.table.raws[0].sample.columns)}.",
+        f"else a card and the date of the fraud ({claims_option('time', 'COLUMN')}). Numbers that follow one another "
+        f"are the claims' own. Its columns: {', '.join(claims.table.raws[0].sample.columns)}.",
     )
     return keys
 
 
-def _counts_up(ids: pl.Series) -> bool:
-    numbers = ids.cast(pl.Int64, strict=False).sort().to_list()
-    return len(numbers) >= 5 and numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+def _counts_up(ids: pl.Series, title: str) -> bool:
+    """Whether these number the claims. Some may be missing, since they were not claims of fraud."""
+    numbers = ids.str.extract(r"(\d{1,18})$").cast(pl.Int64).drop_nulls().unique().sort()
+    is_run = len(numbers) >= 5 and numbers[-1] - numbers[0] < 2 * len(numbers)
+    return is_run and (plain(title) in OWN_IDS or numbers[0] <= 1)
 
 
 def _identity(main: Table) -> dict[str, str]:

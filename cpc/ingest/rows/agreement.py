@@ -8,10 +8,10 @@ import polars as pl
 
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
-from cpc.ingest.dates import MONTH_FIRST
-from cpc.ingest.ids import bare
+from cpc.ingest.columns.staging import Staged
 from cpc.ingest.period import full_days
-from cpc.ingest.staging import Staged
+from cpc.ingest.values.dates import MONTH_FIRST
+from cpc.ingest.values.ids import bare
 from cpc.tables import DAY_MICROSECONDS, day_number, to_date
 
 _SAMPLE_ROWS = 200_000
@@ -19,8 +19,12 @@ _LEAST_SHARED = 20  # ids that two parts must be expected to share, for sharing 
 _MONTHS = 12
 
 
-def check_spellings(engine: Engine, staged: Staged, rows: int, has_headers: bool) -> None:
-    headers = "headers" if has_headers else "0"
+def check_spellings(engine: Engine, staged: Staged, rows: int) -> None:
+    table, headers = staged.table, "headers" if "headers" in engine.columns(staged.rows) else "0"
+    id_columns = [table.raws[0].sample[name] for role in ("card", "merchant") for name in table.choices[0][role]]
+    are_numbers = len(table.raws) == 1 and all(ids.dtype.is_integer() for ids in id_columns)  # spelled only one way
+    if are_numbers or (len(table.files) == 1 and headers == "0"):
+        return
     sample = engine.query(f"""
         SELECT CAST(card AS VARCHAR) AS card, CAST(merchant AS VARCHAR) AS merchant, file,
                CAST(file + {headers} AS BIGINT) AS part, epoch_us(happened) // {DAY_MICROSECONDS} AS day
@@ -85,25 +89,25 @@ def check_date_order(staged: Staged, days: pl.DataFrame) -> None:
 
     `days` has each day's rows `n`, and the `first_file` and `last_file` that hold it.
     """
+    is_stated = staged.table.options.date_format is not None
     dates = days.with_columns(date=pl.col("day").cast(pl.Date))
     years, months, monthdays = (len({getattr(day, part) for day in dates["date"]}) for part in ("year", "month", "day"))
     require(  # 26-03-13 also reads as 26 March 2013, which scatters a few days over many years
-        years < 6 or min(monthdays, months if staged.date_order == MONTH_FIRST else monthdays) > 3,
+        is_stated or years < 6 or min(monthdays, months if staged.date_order == MONTH_FIRST else monthdays) > 3,
         f"{staged.table.label}: the dates seem to have the year first, in two digits. Pass --date-format year-first.",
     )
     sure = dates.filter(pl.col("date").dt.day() > _MONTHS)
     if sure.is_empty():
         return
     held, is_shared = set(days["day"]), pl.col("first_file") != pl.col("last_file")
-    rarely_shared = len(days.filter(is_shared)) < len(days) / 4
+    rarely_shared = not is_stated and len(days.filter(is_shared)) < len(days) / 4
     for row in full_days(dates).filter(pl.col("date").dt.day() <= _MONTHS).with_columns(is_shared=is_shared).to_dicts():
         swapped = day_number(date(row["date"].year, row["date"].day, row["date"].month))
         distance, swapped_distance = ((sure["day"] - day).abs().sort()[0] for day in (row["day"], swapped))
         fills_a_hole = row["is_shared"] and rarely_shared and {swapped - 1, swapped + 1} <= held
         require(
             swapped in held or swapped_distance > _MONTHS or (distance <= _MONTHS and not fills_a_hole),
-            f"{staged.table.files[sure['first_file'][0]]} writes dates {staged.date_order}, but "
-            f"{staged.table.files[row['last_file']]} has some that seem to be the other way round: {row['date']} fits "
-            f"the other rows better as {to_date(swapped)}. Export all dates alike, or pass --date-format "
-            f"{staged.date_order} if they are.",
+            f"{staged.table.files[sure['first_file'][0]]} writes dates {staged.date_order}, but some in "
+            f"{staged.table.files[row['last_file']]} seem to be the other way round: {row['date']} fits the other rows "
+            f"better as {to_date(swapped)}. A spreadsheet may have swapped them. Export all dates as YYYY-MM-DD.",
         )

@@ -9,9 +9,10 @@ from typing import Any
 
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
+from cpc.ingest.columns.roles import Chosen, Form, choose, recognised
+from cpc.ingest.columns.vocabulary import COMBINED, plain
 from cpc.ingest.options import Columns
-from cpc.ingest.raw import Raw, locate, open_raw
-from cpc.ingest.roles import Chosen, Form, choose, plain, recognised
+from cpc.ingest.sources.raw import Raw, locate, open_raw
 
 _NEEDED_IN_EVERY_PART = ("fraud", "amount", "outcome", "transaction_type", "reason")  # or the losses would be wrong
 # Words in a column's name that make it another date, amount or label than the plain one.
@@ -96,9 +97,10 @@ def _check_parts_agree(table: Table, role: str, notes: list[str]) -> None:
         ours, theirs = ({plain(name) for name in listed} for listed in (names, choice[role]))
         # Two names can't mean the same where one part has both.
         both_held = any(ours | theirs <= set(map(plain, part.sample.columns)) for part in (first, raw))
+        is_uneven = role in COMBINED and max(len(ours), len(theirs)) > 1
         qualifiers = [set(re.findall(_QUALIFIERS, " ".join(listed))) for listed in (ours, theirs)]
         require(
-            ours == theirs or not ((both_held and role != "time") or qualifiers[0] != qualifiers[1]),
+            ours == theirs or not ((both_held and role != "time") or qualifiers[0] != qualifiers[1] or is_uneven),
             f"The {what} is '{','.join(names)}' in {first.label}, but '{','.join(choice[role])}' in {raw.label}. "
             f"Export both alike, or name a column that both have with {table.form.option(role, 'COLUMN')}.",
         )

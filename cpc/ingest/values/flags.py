@@ -4,8 +4,8 @@ import polars as pl
 
 from cpc.engine.base import literals
 from cpc.errors import CpcError
-from cpc.ingest.labels import NO, YES, stated_labels
-from cpc.ingest.values import Values
+from cpc.ingest.values.base import Values
+from cpc.ingest.values.labels import NO, YES, stated_labels
 
 _TRUE = (*YES, "fraud", "fraudulent")
 _FALSE = (*NO, "", "nan", "not fraud", "legitimate", "legit", "genuine")
@@ -26,12 +26,12 @@ class Flags(Values):
         if self.sample.dtype.is_numeric():
             return f"CASE WHEN {name} = 0 THEN false WHEN {name} = 1 THEN true END"
         seen = set(self.sample.cast(pl.String).drop_nulls())
-        no, yes = ([label for label in seen if label.lower() in known] or known[:1] for known in (_FALSE, _TRUE))
+        no, yes = ([label for label in seen if label.lower() in known] or known[:1] for known in (self._false, _TRUE))
         return f"CASE WHEN {text} IN ({literals(no)}) THEN false WHEN {text} IN ({literals(yes)}) THEN true END"
 
     def general(self) -> str:
-        text = f"lower(trim({self.text}))"
-        flag = f"CASE WHEN {text} IN ({literals(_TRUE)}) THEN true WHEN {text} IN ({literals(_FALSE)}) THEN false END"
+        text, false = f"lower(trim({self.text}))", self._false
+        flag = f"CASE WHEN {text} IN ({literals(_TRUE)}) THEN true WHEN {text} IN ({literals(false)}) THEN false END"
         unknown = self.engine.query(f"""
             SELECT {self.text} AS label FROM {self.table} WHERE {self.text} IS NOT NULL AND {flag} IS NULL
             GROUP BY 1 ORDER BY count(*), 1 LIMIT 6""")["label"]
@@ -43,3 +43,11 @@ class Flags(Values):
                 + (way_out if self.name == "fraud" else "Write true or false.")
             )
         return flag
+
+    @property
+    def _false(self) -> tuple[str, ...]:
+        """An F is false where it is the usual label, or stands beside a T. Otherwise it may be for fraud."""
+        labels = self.sample.cast(pl.String).str.strip_chars().str.to_lowercase()
+        if (labels == "f").sum() > len(labels) / 2 or (labels == "t").any():
+            return _FALSE
+        return tuple(label for label in _FALSE if label != "f")

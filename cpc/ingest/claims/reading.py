@@ -1,17 +1,19 @@
 """Reads the fraud claims that come in a file of their own."""
 
+import re
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from cpc.engine.base import Engine, select_list
 from cpc.errors import require
-from cpc.ingest.labels import is_fraud_reason, listed, sort_labels
+from cpc.ingest.columns.roles import Form
+from cpc.ingest.columns.staging import Staged, stage
+from cpc.ingest.columns.table import Table, open_table
+from cpc.ingest.columns.vocabulary import OWN_IDS, ROW_IDS, TRANSACTIONS, plain, sql_name
 from cpc.ingest.options import Reading
-from cpc.ingest.roles import TRANSACTIONS, Form, sql_name
-from cpc.ingest.staging import ROW_IDS, Staged, stage
-from cpc.ingest.table import Table, open_table
-from cpc.ingest.where import define_filtered
+from cpc.ingest.rows import meanings
+from cpc.ingest.rows.where import define_filtered
 from cpc.tables import conform
 
 
@@ -19,7 +21,7 @@ def claims_option(key: str, value: str = "...") -> str:
     return f"--claims-columns {key}={value}"
 
 
-_DISPUTE = "(dispute|chargeback|claim|cb)?"
+_TELLING = "status|type|categor|outcome|result|decision|amount|fraud|reason"  # in the name of a column
 _CLAIMS = Form(
     "claims",
     {
@@ -35,11 +37,11 @@ _CLAIMS = Form(
         "merchant": TRANSACTIONS["merchant"][:4],
         "amount": (
             "(orig|original)(transaction|trans|tran|txn)?(amount|amt)|(transaction|trans|tran|txn)(amount|amt)",
-            "(fraud|claim|claimed|disputed?|chargeback)(amount|amt)",
+            "(fraud|claim|claimed|disputed?|chargeback|loss)(transaction|trans|tran|txn)?(amount|amt)",
             *TRANSACTIONS["amount"],
         ),
-        "fraud": (TRANSACTIONS["fraud"][0], TRANSACTIONS["fraud"][2], "(is)?(confirmed|disputed)(flag)?"),
-        "reason": (f"{_DISPUTE}reason(code|cd)|disputecondition", f"{_DISPUTE}reason(description|desc|text)?"),
+        "fraud": (TRANSACTIONS["fraud"][0], TRANSACTIONS["fraud"][2], "(is)?(confirmed|disputed)(flag)?|isfraudclaim"),
+        "reason": TRANSACTIONS["reason"],
     },
     option=claims_option,
     has_options=True,
@@ -65,20 +67,23 @@ def read_claims(engine: Engine, reading: Reading, main: Staged, notes: list[str]
             for key in ("date_format", "decimal_mark")
         },
     )
-    alike = {role: names for role, names in main.table.chosen.items() if role in ("card", *ROW_IDS)}
+    # A column called id or reference is each table's own, so only other names are taken to mean the same in both.
+    keys = {role: main.table.chosen[role] for role in ("card", *ROW_IDS) if role in main.table.chosen}
+    alike = {role: names for role, names in keys.items() if plain(names[0]) not in OWN_IDS}
     table = open_table(engine, _CLAIMS, reading.fraud_reports, spellings, notes, preferred=alike)
-    staged = stage(engine, table, notes, reading.claims_where or "", main.date_order)
+    staged = stage(engine, table, notes, reading.claims_where or "", main)
+    used = {*staged.others, *(name for names in table.chosen.values() for name in names)}
+    if unused := [
+        name for name in table.raws[0].sample.columns if name not in used and re.search(_TELLING, plain(name))
+    ]:
+        notes.append(f"These columns of the claims were not used: {', '.join(unused)}. --claims-where can test them.")
     engine.define(rows := "claims_read", f"SELECT * FROM {staged.rows} WHERE NOT is_header")
     left_out = {}
     if reading.claims_where:
         standard = {"timestamp" if role == "time" else role: sql_name(role) for role in table.chosen}
         kept = define_filtered(engine, "claims_kept", rows, staged, standard, reading.claims_where, "--claims-where")
         left_out["outside_where"], rows = engine.count(rows) - kept, "claims_kept"
-    is_fraud = "true"
-    if "fraud" in table.chosen:
-        is_fraud = "coalesce(fraud, false)"
-    elif "reason" in table.chosen:
-        is_fraud = _by_reason(engine, rows, table, notes)
+    is_fraud = meanings.fraud(engine, rows, table, notes)
     left_out["not_fraud"] = engine.count(rows, f"NOT {is_fraud}")
     columns = {name: name for name in _SCHEMA if name in engine.columns(rows)}
     require(
@@ -89,16 +94,3 @@ def read_claims(engine: Engine, reading: Reading, main: Staged, notes: list[str]
     claims = claims.with_columns(pl.when(pl.col("amount").is_finite()).then("amount"))
     claims = claims.filter(pl.any_horizontal(pl.all().is_not_null())).sort(pl.all())
     return Claims(table, claims.with_columns(claim=pl.int_range(pl.len())), left_out)
-
-
-def _by_reason(engine: Engine, rows: str, table: Table, notes: list[str]) -> str:
-    reasons = sort_labels(engine, rows, "reason", table.title("reason"), is_fraud_reason, None)
-    if reasons.unknown:
-        # In a file that is known to hold other disputes, an unknown reason could be either.
-        require(
-            not reasons.no,
-            f"{table.label}: it is not known whether these reasons mean fraud: {listed(reasons.unknown)}. Choose the "
-            f"claims with --claims-where, and pass {claims_option('reason', 'none')}.",
-        )
-        notes.append(f"Claims with these unknown reasons were taken as fraud: {listed(reasons.unknown)}.")
-    return f"NOT {reasons.among(reasons.no)}"

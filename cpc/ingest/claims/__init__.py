@@ -1,0 +1,1 @@
+"""Fraud claims that come in a file of their own."""

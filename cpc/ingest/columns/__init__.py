@@ -1,0 +1,1 @@
+"""Gives each column its role, and reads them all in one pass."""

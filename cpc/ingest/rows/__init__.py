@@ -1,0 +1,1 @@
+"""Checks and steps on whole rows, once their values are read."""

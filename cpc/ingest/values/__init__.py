@@ -1,0 +1,1 @@
+"""How each kind of value is read: ids, times, amounts, flags and labels."""
