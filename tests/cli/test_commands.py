@@ -30,6 +30,7 @@ def test_a_detector_needs_no_truth(dunning, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
+        ("detect --help", "--fraud-reports"),
         ("scenarios", "many-breaches"),
         ("scenarios issuer --complete", "favouritism"),
         ("queue {world}", "merchant 0"),
