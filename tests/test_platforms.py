@@ -32,7 +32,7 @@ def test_the_card_file_is_not_called_private_on_windows(tmp_path, monkeypatch, c
     for name, is_private in (("posix", True), ("nt", False)):
         monkeypatch.setattr(detect, "os", SimpleNamespace(name=name))
         detect.command("export.csv", out=tmp_path)
-        assert ("only its owner" in capsys.readouterr().out) == is_private
+        assert ("only by its owner" in capsys.readouterr().out) == is_private
 
 
 def test_a_workers_memory_includes_what_its_launcher_started():

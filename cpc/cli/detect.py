@@ -35,7 +35,11 @@ def command(source: Input, json: Json = False, out: Out = None, **options: Any) 
     run(lambda: cpc.detect(source, out=out, **options), _show, json)
     if out:
         # A file's mode protects nothing on Windows.
-        care = "so keep it in a folder that only you can read" if os.name == "nt" else "so only its owner can read it"
+        care = (
+            "so keep it in a folder that only you can read"
+            if os.name == "nt"
+            else "so it is readable only by its owner"
+        )
         print(
             printable(f"Wrote the report and tables in {out}. cards-at-risk.csv holds whole card numbers, {care}."),
             file=sys.stderr if json else sys.stdout,
