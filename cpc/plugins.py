@@ -12,6 +12,8 @@ from typing import Any
 
 from cpc.errors import CpcError, require
 
+MODULE_PREFIX = "cpc_plugin_"
+
 
 def installed(group: str) -> dict[str, Any]:
     from importlib.metadata import entry_points
@@ -21,7 +23,7 @@ def installed(group: str) -> dict[str, Any]:
 
 def from_source(source: str, path: Path, name: str) -> Any:
     """What a file defines under this name."""
-    module = types.ModuleType("cpc_plugin_" + hashlib.sha256(source.encode()).hexdigest()[:16])
+    module = types.ModuleType(MODULE_PREFIX + hashlib.sha256(source.encode()).hexdigest()[:16])
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
     with blamed_on(path.name):
