@@ -13,13 +13,13 @@ from cpc.progress import advance, notice
 from cpc.screening.background import Background
 from cpc.screening.journal import Journal
 from cpc.screening.leaderboard import Leaderboard, Trials, summarise
+from cpc.screening.provenance import code_fingerprint
 from cpc.screening.racing import Race
 from cpc.screening.trial import TOLD, Job, Trial
 from cpc.screening.variants import Variant
 from cpc.screening.workers import Runner
 from cpc.seeds import derive, stream
 from cpc.text import counted
-from cpc.version import VERSION
 
 MAX_WORLDS = 100_000
 _RACE_ROUND = 4  # worlds between looks; fixed, so that the number of workers changes nothing
@@ -66,6 +66,7 @@ class Campaign:
     journal: Journal
     trials: Trials = field(default_factory=lambda: defaultdict(dict))
     recalled: int = 0
+    code: str = field(default_factory=code_fingerprint)
 
     def run(self) -> Leaderboard:
         races = []
@@ -154,7 +155,7 @@ class Campaign:
         scenario = variant.scenario.model_dump_json(exclude={"name", "description"})
         rules, data = self.rules, self.background and self.background.fingerprint
         parts = (
-            VERSION,
+            self.code,
             scenario,
             data,
             rules.seed,

@@ -3,8 +3,10 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
+from cpc.screening.provenance import file_digest
 from cpc.screening.trial import Trial
 
 TRIALS_FILE = "trials.jsonl"
@@ -14,7 +16,10 @@ FORMAT_VERSION = 1
 
 @dataclass
 class Journal:
-    """A trial's key covers all that it depends on, so an edited plug-in or scenario finds none of its old ones."""
+    """A trial's key covers the scenario, the method and cpc's own code, so an edit finds none of the old trials.
+
+    What a plug-in imports is known only once it has run, so each of its trials lists those files under `modules`.
+    """
 
     path: Path | None
     saved: dict[str, Trial] = field(default_factory=dict)
@@ -24,12 +29,15 @@ class Journal:
     def open(cls, folder: Path | None) -> "Journal":
         if folder is None:
             return cls(None)
-        journal = cls(folder / _IN_PROGRESS)
+        journal, digest = cls(folder / _IN_PROGRESS), cache(file_digest)
         for path in filter(Path.is_file, (folder / TRIALS_FILE, folder / _IN_PROGRESS)):
             for line in path.read_bytes().splitlines():
-                with suppress(ValueError, KeyError, TypeError):  # a kill may have cut the last line short
+                with suppress(
+                    ValueError, KeyError, TypeError, AttributeError
+                ):  # a kill may have cut the last line short
                     trial = json.loads(line)
-                    if trial["format_version"] == FORMAT_VERSION and "error" not in trial:
+                    unchanged = all(digest(file) == then for file, then in dict(trial.get("modules", {})).items())
+                    if trial["format_version"] == FORMAT_VERSION and "error" not in trial and unchanged:
                         journal.saved[trial["key"]] = trial
         return journal
 

@@ -20,6 +20,7 @@ from cpc.scenario.settings import Scenario
 from cpc.screening.background import Background
 from cpc.screening.metrics import judge
 from cpc.screening.planting import plant
+from cpc.screening.provenance import own_modules
 from cpc.seeds import stream
 from cpc.simulation.world import World, generate_world
 from cpc.tables import scalar
@@ -102,6 +103,8 @@ def run_job(job: Job) -> Iterator[Trial | None]:
                     yield from _time_to_detection(stage, method, job.scenario, trial)
             except CpcError as error:
                 trial = {"error": str(error)}
+            if method.source:
+                trial["modules"] = own_modules()
             yield trial | {"victims": len(stage.victims)}
     if unbreached.cache_info().currsize:
         unbreached().close()

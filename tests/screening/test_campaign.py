@@ -1,8 +1,14 @@
+import json
+import shutil
+import subprocess
+import sys
+
 import polars as pl
 import pytest
 
 import cpc
-from tests.worlds import honest, with_background
+from cpc.scenario.loading import load_scenario, to_toml
+from tests.worlds import ROOT, honest, with_background
 
 SMALL = {"consumers.count": 300, "breaches.0.share": 0.03}
 
@@ -63,6 +69,31 @@ def test_saved_trials_resume_and_an_edit_invalidates_only_its_own(tmp_path):
     plug_in(tmp_path, "b.py", code + "# edited\n")
     screen(*files, worlds=3, out=tmp_path / "out")
     assert [len((tmp_path / f"{name}.py.log").read_text()) for name in "ab"] == [3, 5]
+
+
+def test_a_saved_trial_does_not_outlive_a_change_to_cpc(tmp_path):
+    shutil.copytree(ROOT / "cpc", tmp_path / "cpc", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "small.toml").write_text(to_toml(load_scenario("dunning", SMALL)))
+    command = [sys.executable, "-m", "cpc", "screen", "small.toml", "--method", "llr-weekly", "--worlds", "1"]
+
+    def top1():
+        run = subprocess.run([*command, "--out", "out", "--json"], cwd=tmp_path, capture_output=True, check=True)
+        return json.loads(run.stdout)["results"][0]["top1"]["mean"]
+
+    assert top1() == 1
+    with (tmp_path / "cpc/detection/methods.py").open("a") as file:
+        file.write("def _run_score(*_):\n    return Ranking.empty()\n")
+    assert top1() < 0.01
+
+
+def test_a_saved_trial_does_not_outlive_a_module_that_its_plug_in_imports(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    code = "import weights\ndef score(rows):\n    return rows.group_by('merchant').agg(score=weights.SCORE)\n"
+    method, rates = plug_in(tmp_path, "mine.py", code), []
+    for score in ("pl.col('fraud').sum() * 0", "-(pl.len() / 1 - 0.03 * 178 * 300).abs()"):
+        plug_in(tmp_path, "weights.py", f"import polars as pl\nSCORE = {score}\n")
+        rates.append(screen(method, worlds=1, out=tmp_path / "out")["mine"]["reciprocal_rank"]["mean"])
+    assert rates[0] < 0.02 and rates[1] > 0.2
 
 
 def test_a_sweep_and_a_race():
