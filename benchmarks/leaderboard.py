@@ -1,11 +1,12 @@
 """All built-in methods and BreachRadar on the whole suite."""
 
 import cpc
-from benchmarks.writing import ROOT, SEED, table, write_report
+from benchmarks.writing import ROOT, SEED, table, verdict, write_report
 from cpc.detection.methods import BUILT_IN
 from cpc.report import tables
 
 WORLDS = 20
+MOST_INNOCENT_ALERTS = 0.05
 
 
 def main() -> None:
@@ -17,10 +18,11 @@ def main() -> None:
     board = result.leaderboard
     scan = [row for row in board.results if row["method"] == "scan"]
     behind = [row["scenario"] for row in scan if row["behind_leader"] and row["behind_leader"]["clear"]]
-    alerts = [
-        [row["scenario"], *(tables.mean(row[name], ".1%") for name in ("alerted", "innocent_alert", "false_alerts"))]
-        for row in scan
-    ]
+    alerts = []
+    for row in scan:
+        rates = [tables.mean(row[name], ".1%") for name in ("alerted", "innocent_alert", "false_alerts")]
+        worst = max(row["innocent_alert"]["mean"], row["false_alerts"]["mean"])
+        alerts.append([row["scenario"], *rates, verdict(worst <= MOST_INNOCENT_ALERTS)])
     write_report(
         "leaderboard",
         "Leaderboard and failure map",
@@ -33,7 +35,7 @@ def main() -> None:
         f"Scenarios in which another method is clearly ahead of `scan`: {', '.join(behind) or 'none'}.",
         "## The alerts of `scan`",
         "The target is an alert on an innocent merchant in at most 5% of worlds, with the breach and without it.",
-        table(["scenario", ">breaches alerted", ">innocent alert, with the breach", ">without it"], alerts),
+        table(["scenario", ">breaches alerted", ">innocent alert, with the breach", ">without it", "5%"], alerts),
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.inputs import made, simulated
 from benchmarks.timing import METHOD, Rows, cpc, peer, row, sections
-from benchmarks.writing import write_report
+from benchmarks.writing import verdict, write_report
 
 CONSUMERS, ROWS_EACH, DISK_PER_ROW = (50_000, 500_000, 1_500_000, 5_000_000), 178, 25
 EXPLOIT = ("--exploit-start", "2014-01-20", "--exploit-end", "2014-02-19")
@@ -19,8 +19,8 @@ def beside_peers(folder: Path) -> Rows:
     weeks, whole = peer("merchant_weeks", rows, 2), cpc("detect", rows, "--json", repeats=3)
     yield row("detect", whole, f"the merchant-week query ({weeks.megabytes:,.0f} MB)", weeks.seconds, 0.5)
     capped = cpc("detect", rows, "--json", "--memory-limit", "1GB")
-    answer = "the same" if json.loads(capped.output) == json.loads(whole.output) else "ANOTHER"
-    yield row(f"detect --memory-limit 1GB, with {answer} answer", capped)
+    same = verdict(json.loads(capped.output) == json.loads(whole.output))
+    yield row(f"detect --memory-limit 1GB (the same answer: {same})", capped)
     told = cpc("detect", rows, "--method", "llr", *EXPLOIT, repeats=3)
     yield row("detect --method llr", told, "a hand-written query", peer("dunnings_table", rows, 3).seconds, 1)
     yield row("profile", cpc("profile", rows, "--out", folder / "profile.json"), "detect", whole.seconds, 1)
