@@ -10,15 +10,17 @@ from cpc.errors import require
 from cpc.scenario.settings import Breach, Scenario
 from cpc.screening.background import Background
 from cpc.seeds import stream
-from cpc.simulation.block import TEST_AMOUNTS, cause_columns, timestamps
+from cpc.simulation.authorizations import TEST_AMOUNTS
+from cpc.simulation.block import cause_columns
 from cpc.simulation.breaches import Harm
-from cpc.simulation.clock import Clock
-from cpc.simulation.frauds import Frauds, Gang
-from cpc.simulation.issuer import NEVER, Outcome, settle
+from cpc.simulation.clock import NEVER, Clock
+from cpc.simulation.frauds import Frauds
+from cpc.simulation.gangs import Gang
+from cpc.simulation.issuer import Outcome, settle
 from cpc.simulation.merchants import NONE, Merchants
 from cpc.simulation.placement import Ground, place_breaches
 from cpc.simulation.spending import Purchases
-from cpc.simulation.truth import Truth
+from cpc.simulation.truth import SHOPS, Truth, describe
 from cpc.simulation.world import World
 from cpc.tables import DAY_MICROSECONDS, day_number
 
@@ -43,7 +45,7 @@ def _load(background: Background) -> tuple[pl.DataFrame, Purchases, Merchants]:
     share = np.append(np.bincount(merchant)[:count], 0)
     offsets = np.searchsorted(rows["card"].to_numpy(), np.arange(background.cards + 1))
     nowhere = np.zeros(count + 1, np.int32)
-    merchants = Merchants(share / share.sum(), nowhere, chain, terminals, nowhere)
+    merchants = Merchants(share / share.sum(), nowhere, chain, terminals, nowhere, nowhere, nowhere + 1)
     return rows, Purchases(offsets, second.astype(np.int32), merchant, terminal), merchants
 
 
@@ -65,7 +67,9 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
             f"The scenario's breach is at a {breach.kind}, and --background has no such column. "
             f"Name one with --{breach.kind.replace('chain', 'group')}, or choose another scenario.",
         )
-    scenario = scenario.model_copy(update={"start": background.start, "end": background.end, "breaches": breaches})
+    period = {"start": background.start, "end": background.end, "warm_up_days": 0}
+    thieves = scenario.thieves.model_copy(update={"test_online": False})
+    scenario = scenario.model_copy(update={**period, "breaches": breaches, "thieves": thieves})
     clock, gang = Clock.of(scenario), Gang.draw(scenario.thieves, merchants, rng)
     ground = Ground(clock, merchants, gang, lambda: purchases, background.cards, np.array([len(merchants) - 1]))
     leaks = place_breaches(scenario, ground, seed)
@@ -73,15 +77,13 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
     harm = Harm.of(leaks, purchases, breached_rows, clock, seed)
     outcome = settle(Frauds.joined(harm.frauds), scenario.issuer, clock.end, rng)
     planted = _fraud_rows(rows, purchases, outcome, scenario, clock, rng)
-    places = [
-        (number, leak.settings.kind, leak.merchants.tolist(), None, None, *leak.dates(scenario.end))
-        for number, leak in enumerate(leaks)
-    ]
+    places = [describe(number, leak, leak.merchants, scenario) for number, leak in enumerate(leaks)]
     truth = Truth.of(
         places,
         rows[harm.exposing_rows].select("card", "timestamp", breach=harm.breach),
         planted.rename({"fraud": "reported"}).hstack(cause_columns(outcome.frauds)),
         pl.DataFrame(),
+        SHOPS.to_frame(),
     )
     untouched = np.ones(len(rows), bool)
     untouched[outcome.frauds.row[outcome.frauds.row != NONE]] = False
@@ -104,7 +106,7 @@ def _fraud_rows(
     own = frauds.row != NONE
     planted = rows[np.where(own, frauds.row, at_outlets[rng.integers(first, last)])].with_columns(
         card=pl.Series(frauds.consumer, dtype=pl.Int32),
-        timestamp=timestamps(frauds.second, clock.start),
+        timestamp=clock.timestamps(frauds.second),
         fraud=outcome.reported < NEVER,
     )
     if "amount" in rows.columns:
@@ -114,14 +116,16 @@ def _fraud_rows(
         )
     if "reported_at" in rows.columns:
         planted = planted.with_columns(
-            reported_at=pl.when("fraud").then(timestamps(np.minimum(outcome.reported, clock.end), clock.start))
+            reported_at=pl.when("fraud").then(clock.timestamps(np.minimum(outcome.reported, clock.end)))
         )
     return planted
 
 
 def _moved(breach: Breach, shift: timedelta, merchants: Merchants, rng: np.random.Generator) -> Breach:
     """Real merchants' shares can't be pinned, so a share becomes the rank of a merchant of about that size."""
-    changes: dict[str, int | None] = {"merchant_id": None, "region_rank": None, "category": None}
+    changes: dict[str, object] = {"merchant_id": None, "region_rank": None, "category": None}
+    # The background holds no entry modes or places, and its one kind of group stands for a processor too.
+    changes |= {"entry_modes": (), "fraud": "any", "own_city": False, "kind": breach.kind.replace("processor", "chain")}
     if breach.share is not None:
         miss = np.abs(np.log(np.sort(merchants.share)[:0:-1] / breach.share))
         changes |= {"share": None, "size_rank": int(rng.choice(np.flatnonzero(miss <= miss.min() + 0.1))) + 1}

@@ -1,17 +1,29 @@
-"""Fraud that no breach caused: a standing risk, waves, and merchants who cheat their own customers."""
+"""Fraud that no breach caused: a standing risk, waves, gangs, and merchants who cheat their own customers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from cpc.scenario.settings import Scenario
+from cpc.scenario.settings import Gangs, Scenario
 from cpc.simulation.clock import Clock
 from cpc.simulation.consumers import Consumers
-from cpc.simulation.frauds import Frauds, Gang, mark_rows
-from cpc.simulation.merchants import Merchants
+from cpc.simulation.frauds import Frauds, mark_rows
+from cpc.simulation.gangs import Gang
+from cpc.simulation.merchants import NONE, Merchants
 from cpc.simulation.spending import Purchases
 from cpc.tables import DAY_SECONDS, Array
+
+
+@dataclass(frozen=True)
+class OutsideGang:
+    """A gang whose cards were stolen outside the data, so that its victims have no common point."""
+
+    gang: Gang
+    town: int  # where its victims live, or NONE for anywhere
+    opens: int
+    closes: int
+    thefts: float  # expected, per card of ordinary risk within its reach
 
 
 @dataclass(frozen=True)
@@ -23,9 +35,12 @@ class Backdrop:
     rogues: Array
     rogue_entry: Array  # each rogue's entry in the scenario
     rogue_opens: Array
+    gangs: list[OutsideGang]
 
     @classmethod
-    def draw(cls, scenario: Scenario, merchants: Merchants, rng: np.random.Generator) -> "Backdrop":
+    def draw(
+        cls, scenario: Scenario, clock: Clock, merchants: Merchants, gang: Gang, rng: np.random.Generator
+    ) -> "Backdrop":
         wanted = scenario.background
         risk = rng.lognormal(0, wanted.region_spread, scenario.merchants.regions)
         first_pinned = len(merchants) - len(scenario.pinned_shares)
@@ -35,8 +50,24 @@ class Backdrop:
         first_rogue = first_pinned + len(scenario.merchants.giants) + len(niches)
         rogues = np.where(pinned, first_rogue + np.cumsum(pinned) - 1, rng.integers(0, first_pinned, len(entry)))
         days = np.array([rogue.days for rogue in wanted.rogues], int)[entry]
-        opens = rng.integers(0, np.maximum(scenario.days - days, 0) + 1) * DAY_SECONDS
-        return cls(risk / (risk @ merchants.region_shares), niches, rogues, entry, opens)
+        opens = rng.integers(0, np.maximum(clock.days - days, 0) + 1) * DAY_SECONDS
+        for number, rogue in enumerate(wanted.rogues):
+            if rogue.start:
+                opens[entry == number] = clock.span(rogue.start, rogue.start)[0]
+        gangs = [_outside_gang(some, clock, merchants, gang, rng) for some in wanted.gangs for _ in range(some.count)]
+        return cls(risk / (risk @ merchants.region_shares), niches, rogues, entry, opens, gangs)
+
+
+def _outside_gang(
+    wanted: Gangs, clock: Clock, merchants: Merchants, gang: Gang, rng: np.random.Generator
+) -> OutsideGang:
+    town, thefts = NONE, wanted.yearly_rate / wanted.count * clock.days / 365
+    if wanted.one_town:
+        town = int(rng.choice(len(merchants.region_shares), p=merchants.region_shares))
+        thefts /= merchants.region_shares[town]
+    days = min(wanted.days or clock.days, clock.days)
+    opens = int(rng.integers(clock.days - days + 1)) * DAY_SECONDS
+    return OutsideGang(gang.cashing_out(wanted, merchants, town, rng), town, opens, opens + days * DAY_SECONDS, thefts)
 
 
 @dataclass(frozen=True)
@@ -75,6 +106,11 @@ def background_frauds(
         yield _rogue_frauds(block, backdrop, entry, rng).caused_by("rogue")
     if rate := scenario.issuer.false_claims:
         yield Frauds.on_rows(purchases, mark_rows(offsets[:-1], offsets[1:], rate, rng)[0]).caused_by("false-claim")
+    for outside in backdrop.gangs:
+        within = np.arange(len(risk)) if outside.town == NONE else np.flatnonzero(consumers.home == outside.town)
+        hit = np.repeat(within, rng.poisson(np.minimum(outside.thefts * risk[within], clock.days)))
+        begins = rng.uniform(outside.opens, outside.closes, len(hit))
+        yield outside.gang.spend(hit, begins, begins - DAY_SECONDS, clock, rng).caused_by("gang")
 
 
 def _standing_risk(block: BlockSetting, backdrop: Backdrop) -> Array:

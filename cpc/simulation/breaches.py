@@ -5,10 +5,13 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from cpc.scenario.settings import Breach
+from cpc.scenario.settings import Breach, Scenario
 from cpc.seeds import stream
 from cpc.simulation.clock import Clock
-from cpc.simulation.frauds import Frauds, Gang, mark_rows
+from cpc.simulation.delays import draw_delays
+from cpc.simulation.entry_modes import captured_by
+from cpc.simulation.frauds import Frauds, mark_rows
+from cpc.simulation.gangs import Gang
 from cpc.simulation.spending import Purchases
 from cpc.tables import DAY_SECONDS, Array
 
@@ -20,11 +23,11 @@ class Leak:
     settings: Breach
     gang: Gang
     merchants: Array
-    terminal: int | None = None  # numbered within the merchant
 
-    def dates(self, last_day: date) -> tuple[date, date, date, date]:
-        """The first and last day of the leak, and of the exploit."""
-        return self.settings.leak_start, min(self.settings.leak_end, last_day), *self._exploit_window(last_day)
+    def dates(self, scenario: Scenario) -> tuple[date, ...]:
+        """The first and last day of the leak, and of the exploit, from the data's first day on."""
+        leak = self.settings.leak_start, min(self.settings.leak_end, scenario.end)
+        return tuple(max(day, scenario.start) for day in (*leak, *self._exploit_window(scenario.end)))
 
     def _exploit_window(self, last_day: date) -> tuple[date, date]:
         """The dump's dates, or else the days that hold about nine in ten first uses."""
@@ -62,13 +65,21 @@ class Harm:
 
 def _exposing_rows(leak: Leak, purchases: Purchases, candidates: Array, clock: Clock) -> Array:
     """Each exposed consumer's first purchase in the leak."""
-    opens, closes = clock.span(leak.settings.leak_start, leak.settings.leak_end)
-    second = purchases.second[candidates]
-    rows = candidates[(second >= opens) & (second < closes)]
+    rows = within_reach(leak.settings, purchases, candidates, clock)
     rows = rows[np.isin(purchases.merchant[rows], leak.merchants)]
-    if leak.terminal is not None and purchases.terminal is not None:
-        rows = rows[purchases.terminal[rows] == leak.terminal]
     return rows[np.diff(purchases.consumer_of(rows), prepend=-1) > 0]
+
+
+def within_reach(breach: Breach, purchases: Purchases, rows: Array, clock: Clock) -> Array:
+    """Those of the rows that the breach would see at its merchants: by date, terminal and entry mode."""
+    opens, closes = clock.span(breach.leak_start, breach.leak_end)
+    second = purchases.second[rows]
+    rows = rows[(second >= opens) & (second < closes)]
+    if breach.kind == "terminal" and purchases.terminal is not None:
+        rows = rows[purchases.terminal[rows] < breach.terminals]
+    if breach.entry_modes and purchases.mode is not None:
+        rows = rows[captured_by(breach)[purchases.mode[rows]]]
+    return rows
 
 
 def exploit(
@@ -96,4 +107,4 @@ def exploit(
 
 
 def _delays(breach: Breach, count: int, rng: np.random.Generator) -> Array:
-    return rng.gamma(breach.delay_shape, breach.delay_days / breach.delay_shape, count)
+    return draw_delays(breach.delay_days, breach.delay_shape, breach.delay_curve, count, rng)

@@ -1,17 +1,14 @@
-"""Fraud of any cause, in one shape, and the two ways that a thief uses a card."""
+"""Fraud of any cause, in one shape."""
 
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from cpc.scenario.settings import Thieves
-from cpc.simulation.clock import Clock
-from cpc.simulation.merchants import NONE, Merchants
+from cpc.simulation.merchants import NONE
 from cpc.simulation.spending import Purchases
-from cpc.tables import DAY_SECONDS, Array
+from cpc.tables import Array
 
-CAUSES = ("background", "wave", "rogue", "false-claim", "false-lead", "breach")
-_SPREE_DAYS = 2
+CAUSES = ("background", "wave", "rogue", "false-claim", "false-lead", "breach", "gang", "bin-attack")
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,7 @@ class Frauds:
     theft: Array  # which of the thefts that were passed in
     stolen_at: Array
     is_test: Array
+    is_copy: Array  # the thief has only the card's data, so swipes a counterfeit or types the number
     claimable: Array  # the cardholder would notice it
     cause: Array
     breach: Array
@@ -45,7 +43,7 @@ class Frauds:
         count = len(consumer)
         usual = {"row": np.full(count, NONE), "episode": np.arange(count), "theft": np.arange(count)}
         usual |= {"stolen_at": second, "is_test": np.zeros(count, bool), "claimable": np.ones(count, bool)}
-        usual |= {"cause": np.zeros(count, int), "breach": np.full(count, NONE)}
+        usual |= {"is_copy": np.zeros(count, bool), "cause": np.zeros(count, int), "breach": np.full(count, NONE)}
         return cls(consumer, second.astype(np.int64), merchant, **(usual | known))
 
     @classmethod
@@ -59,51 +57,6 @@ class Frauds:
         firsts = np.cumsum([0] + [part.episode.max(initial=-1) + 1 for part in parts])
         parts = [replace(part, episode=part.episode + first) for part, first in zip(parts, firsts, strict=False)]
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
-
-
-@dataclass(frozen=True)
-class Gang:
-    """Thieves who make purchases of their own, and the merchants where they make them."""
-
-    habits: Thieves
-    test_merchants: Array
-    outlets: Array
-
-    @classmethod
-    def draw(cls, habits: Thieves, merchants: Merchants, rng: np.random.Generator) -> "Gang":
-        """Ordinary merchants, with honest customers too."""
-        test_merchants = rng.choice(len(merchants), habits.test_merchants, p=merchants.share)
-        if habits.test_merchant_share:
-            miss = np.abs(np.log((merchants.share + 1e-300) / habits.test_merchant_share))
-            test_merchants = rng.permutation(np.argsort(miss)[: 5 * habits.test_merchants])[: habits.test_merchants]
-        return cls(habits, test_merchants, rng.choice(len(merchants), habits.outlets, p=merchants.share))
-
-    def spend(self, consumer: Array, begins: Array, stolen_at: Array, clock: Clock, rng: np.random.Generator) -> Frauds:
-        """One episode per card: perhaps a small test, then a spree at a few outlets."""
-        habits, count = self.habits, len(consumer)
-        tested = rng.random(count) < habits.tested
-        spree = np.repeat(np.arange(count), 1 + rng.poisson(habits.purchases - 1, count))
-        later = np.diff(spree, prepend=-1) == 0
-        lead = tested * rng.exponential(habits.test_lead_days, count)
-        days = lead[spree] + later * rng.uniform(0, _SPREE_DAYS, len(spree))
-        theft = np.concatenate([np.flatnonzero(tested), spree])
-        is_test = np.arange(len(theft)) < tested.sum()
-        second = clock.same_day(begins[theft] + np.concatenate([np.zeros(tested.sum()), days]) * DAY_SECONDS, rng)
-        # Redrawing the hours may have swapped purchases: hand each episode its times in order, the test first.
-        second[np.argsort(theft, kind="stable")] = second[np.lexsort((second, theft))]
-        merchant = np.where(is_test, rng.choice(self.test_merchants, len(theft)), rng.choice(self.outlets, len(theft)))
-        claimable = ~is_test | (rng.random(len(theft)) < habits.test_claimed)
-        frauds = Frauds.at(
-            consumer[theft],
-            second,
-            merchant,
-            episode=theft,
-            theft=theft,
-            stolen_at=stolen_at[theft],
-            is_test=is_test,
-            claimable=claimable,
-        )
-        return frauds[(second < clock.end) & (second >= 0)]
 
 
 def mark_rows(first: Array, last: Array, chance: Array | float, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -6,12 +6,12 @@ import numpy as np
 
 from cpc.compiled import kernel
 from cpc.scenario.settings import Issuer
+from cpc.simulation.clock import NEVER
+from cpc.simulation.delays import draw_delays
 from cpc.simulation.frauds import CAUSES, Frauds
 from cpc.tables import DAY_SECONDS, Array
 
-NEVER = 2**40
 MAX_CARDS_PER_CONSUMER = 8
-_DELAY_SHAPE = 2
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Outcome:
     reported: Array  # NEVER for fraud that is unreported when the data ends
     reissued_consumer: Array
     reissued_at: Array
+    refused: Frauds  # thieves' attempts on cards that had been closed
 
     def card_count_before(self, consumer: Array, second: Array) -> Array:
         """How many of each consumer's cards had been closed by then."""
@@ -30,12 +31,16 @@ class Outcome:
         return np.searchsorted(closings, consumer << 32 | second, "right") - np.searchsorted(closings, consumer << 32)
 
 
+def report_delays(issuer: Issuer, count: int, rng: np.random.Generator) -> Array:
+    return draw_delays(issuer.report_delay_days, issuer.report_delay_shape, issuer.report_delay_curve, count, rng)
+
+
 def report_times(frauds: Frauds, issuer: Issuer, rng: np.random.Generator) -> Array:
     episodes = frauds.episode.max(initial=-1) + 1
     claimed = frauds.claimable & (rng.random(len(frauds)) >= issuer.missed_purchases)
     noticed = np.full(episodes, NEVER)
     np.minimum.at(noticed, frauds.episode[claimed], frauds.second[claimed])
-    noticed += (rng.gamma(_DELAY_SHAPE, issuer.report_delay_days / _DELAY_SHAPE, episodes) * DAY_SECONDS).astype(int)
+    noticed += (report_delays(issuer, episodes, rng) * DAY_SECONDS).astype(int)
     detected = (rng.random(episodes) < issuer.detected)[frauds.episode] | (frauds.cause == CAUSES.index("false-claim"))
     return np.where(detected & claimed, np.maximum(noticed[frauds.episode], frauds.second), NEVER)
 
@@ -50,10 +55,11 @@ def settle(frauds: Frauds, issuer: Issuer, end: int, rng: np.random.Generator) -
     reported = report_times(frauds, issuer, rng)
     reported[reported >= end] = NEVER
     if not issuer.reissue:
-        return Outcome(frauds, reported, np.empty(0, np.int64), np.empty(0, np.int64))
+        return Outcome(frauds, reported, np.empty(0, np.int64), np.empty(0, np.int64), Frauds.joined([]))
     alive, closes_at = _close_cards(frauds.consumer, frauds.second, frauds.stolen_at.astype(np.int64), reported)
     closing = closes_at < NEVER
-    return Outcome(frauds[alive], reported[alive], frauds.consumer[closing], closes_at[closing])
+    refused = frauds[~alive & (frauds.row < 0)]
+    return Outcome(frauds[alive], reported[alive], frauds.consumer[closing], closes_at[closing], refused)
 
 
 @kernel

@@ -1,15 +1,18 @@
-"""The merchants of a world: sizes, places, chains, terminals and categories."""
+"""The merchants of a world: sizes, places, chains, processors, terminals and categories."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from cpc.errors import require
 from cpc.scenario import settings
 from cpc.scenario.settings import Scenario
+from cpc.simulation.entry_modes import merchant_weights
 from cpc.tables import Array
 
 NONE = -1
+_MOST_IDS = 3
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,22 @@ class Merchants:
     chain: Array  # NONE when independent
     terminals: Array
     category: Array
+    processor: Array
+    ids: Array  # how many it has at one time; its terminals are dealt to them in turn
+    mode_weights: Array | None = None  # a column per entry mode, each row summing to 1
 
     def __len__(self) -> int:
         return len(self.share)
+
+    @property
+    def online(self) -> Array:
+        return self.region == NONE
+
+    def by_traffic(self, eligible: Array, count: int, rng: np.random.Generator) -> Array:
+        """Eligible merchants, drawn in proportion to their sizes, so that the large ones repeat."""
+        weights = self.share * eligible
+        require(weights.sum() > 0, "The scenario needs online merchants, and has no room for any. Add merchants.")
+        return rng.choice(len(self), count, p=weights / weights.sum())
 
     @cached_property
     def region_shares(self) -> Array:
@@ -63,14 +79,36 @@ def draw_merchants(scenario: Scenario, rng: np.random.Generator) -> Merchants:
     chain = np.full(wanted.count, NONE, np.int32)
     if wanted.chains:
         members = local[rng.random(len(local)) < wanted.chained]
-        weights = 1 / np.arange(1, wanted.chains + 1)
-        chain[members] = rng.choice(wanted.chains, len(members), p=weights / weights.sum())
+        chain[members] = _zipf(wanted.chains, len(members), rng)
 
     terminals = np.clip(np.round(1.5 * np.sqrt(share * wanted.count)), 1, max(wanted.terminals, 1)).astype(np.int32)
     terminals[online] = 1
-    weights = np.array([category.share for category in wanted.categories] or [1.0])
-    category = rng.choice(len(weights), wanted.count, p=weights / weights.sum()).astype(np.uint8)
-    return Merchants(share, region, chain, terminals, category)
+    category = _categories(wanted, online, rng)
+
+    # Each of these has a stream of its own, so that switching one on changes no other.
+    for_processors, for_ids, for_modes = (np.random.default_rng(seed) for seed in rng.integers(2**63, size=3))
+    processor = _zipf(max(wanted.processors, 1), wanted.count, for_processors).astype(np.int32)
+    ids = np.ones(wanted.count, np.int32)
+    several = np.flatnonzero(for_ids.random(wanted.count) < scenario.identity.several_ids)
+    ids[several] = np.minimum(for_ids.integers(2, _MOST_IDS + 1, len(several)), wanted.terminals)
+    weights = merchant_weights(scenario, category, online, for_modes) if scenario.payments.has_entry_modes else None
+    return Merchants(share, region, chain, np.maximum(terminals, ids), category, processor, ids, weights)
+
+
+def _zipf(groups: int, count: int, rng: np.random.Generator) -> Array:
+    weights = 1 / np.arange(1, groups + 1)
+    return rng.choice(groups, count, p=weights / weights.sum())
+
+
+def _categories(wanted: settings.Merchants, online: Array, rng: np.random.Generator) -> Array:
+    weights = np.array([kind.share for kind in wanted.categories] or [1.0])
+    category = rng.choice(len(weights), len(online), p=weights / weights.sum()).astype(np.uint8)
+    if any(kind.online_share is not None for kind in wanted.categories):
+        weights = np.array(
+            [kind.share if kind.online_share is None else kind.online_share for kind in wanted.categories]
+        )
+        category[online] = rng.choice(len(weights), online.sum(), p=weights / weights.sum())
+    return category
 
 
 def _evenly(count: int) -> Array:

@@ -9,12 +9,13 @@ import numpy as np
 from cpc.errors import require
 from cpc.scenario.settings import Breach, Scenario
 from cpc.seeds import stream
-from cpc.simulation.breaches import Leak, exploit
+from cpc.simulation.breaches import Leak, exploit, within_reach
 from cpc.simulation.clock import Clock
-from cpc.simulation.frauds import Gang
+from cpc.simulation.entry_modes import captured_share
+from cpc.simulation.gangs import Gang
 from cpc.simulation.issuer import report_times
 from cpc.simulation.merchants import NONE, Merchants
-from cpc.simulation.spending import Purchases
+from cpc.simulation.spending import Purchases, looked_up
 from cpc.tables import Array
 
 _TRIAL_THEFTS = 20_000
@@ -47,9 +48,17 @@ def place_breaches(scenario: Scenario, ground: Ground, seed: int) -> list[Leak]:
         else:
             names = [category.name for category in scenario.merchants.categories]
             of_kind = merchants.category == names.index(breach.category) if breach.category else True
-            site = _sites(breach, merchants, free & of_kind, rng)
-            require(site.max() != NONE, f"Breach {number} has no {breach.kind} left to strike. Add merchants.")
-            sizes = np.bincount(site[site != NONE], merchants.share[site != NONE])
+            traffic, eligible = merchants.share, free & of_kind
+            if breach.entry_modes and merchants.mode_weights is not None:
+                traffic = traffic * captured_share(breach, merchants.mode_weights)
+                eligible &= traffic > 0
+            site = _sites(breach, merchants, eligible, rng)
+            require(
+                site.max() != NONE,
+                f"Breach {number} has no {breach.kind} left to strike. Add merchants, or ask less of its category, "
+                "region, terminals or entry_modes.",
+            )
+            sizes = np.bincount(site[site != NONE], traffic[site != NONE])
             if breach.victims is None:
                 require(
                     (breach.size_rank or 0) <= np.count_nonzero(sizes),
@@ -63,7 +72,7 @@ def place_breaches(scenario: Scenario, ground: Ground, seed: int) -> list[Leak]:
                 chosen = rng.choice(np.flatnonzero(miss <= max(miss.min(), _NEAR_ENOUGH)))
             struck = np.flatnonzero(site == chosen)
         free[struck] = False
-        leaks.append(Leak(breach, gang, struck, 0 if breach.kind == "terminal" else None))
+        leaks.append(Leak(breach, gang.cashing_out(breach, merchants, merchants.region[struck[0]], rng), struck))
     return leaks
 
 
@@ -84,10 +93,11 @@ def _sites(breach: Breach, merchants: Merchants, free: Array, rng: np.random.Gen
     eligible = free.copy()
     if breach.region_rank:
         eligible &= merchants.region == breach.region_rank - 1
-    if breach.kind == "chain":
-        return np.where(eligible & (rng.random(len(merchants)) < breach.shops), merchants.chain, NONE)
+    if breach.kind in ("chain", "processor"):
+        group = merchants.chain if breach.kind == "chain" else merchants.processor
+        return np.where(eligible & (rng.random(len(merchants)) < breach.shops), group, NONE)
     if breach.kind == "terminal":
-        eligible &= merchants.terminals > 1
+        eligible &= merchants.terminals > breach.terminals
     return np.where(eligible, np.arange(len(merchants)), NONE)
 
 
@@ -96,11 +106,7 @@ def _expected_victims(
 ) -> Array:
     """Per site: its distinct visitors in the leak, times the share of such cards that the issuer sees defrauded."""
     pilot, clock = ground.pilot(), ground.clock
-    opens, closes = clock.span(breach.leak_start, breach.leak_end)
-    rows = np.flatnonzero((pilot.second >= opens) & (pilot.second < closes))
-    if breach.kind == "terminal" and pilot.terminal is not None:
-        rows = rows[pilot.terminal[rows] == 0]
-    rows = rows[site[pilot.merchant[rows]] != NONE]
+    rows = within_reach(breach, pilot, np.flatnonzero(looked_up(site != NONE, pilot.merchant)), clock)
     if not len(rows):
         return np.zeros(len(sizes))
     visit = pilot.consumer_of(rows) * len(sizes) + site[pilot.merchant[rows]]
@@ -112,5 +118,5 @@ def _expected_victims(
         visitors += sizes * per_size[band] * (ground.consumers / pilot.consumers - 1)
 
     trial = exploit(breach, gang, pilot, rng.choice(rows, _TRIAL_THEFTS), clock, rng)
-    seen = report_times(trial, scenario.issuer, rng) < clock.end
+    seen = (report_times(trial, scenario.issuer, rng) < clock.end) & (trial.second >= clock.first)
     return visitors * len(np.unique(trial.theft[seen])) / _TRIAL_THEFTS

@@ -1,6 +1,7 @@
 """Honest purchases: the only step that costs time on every row, and so the one that is compiled."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Purchases:
     second: Array
     merchant: Array
     terminal: Array | None  # numbered within the merchant
+    mode: Array | None = None
 
     @property
     def consumers(self) -> int:
@@ -31,6 +33,37 @@ class Purchases:
     def row_from(self, consumers: Array, seconds: Array) -> Array:
         """Each consumer's first row at or after a time."""
         return _row_from(self.offsets, self.second, consumers.astype(np.int64), seconds.astype(np.int64))
+
+    def merged_with(self, added: "Purchases") -> tuple["Purchases", Array]:
+        """Both sets of the same consumers' rows, in order; and for each added row, how many of these precede it."""
+        places = self.row_from(added.consumer_of(np.arange(len(added.second))), added.second)
+
+        def merge(own: Array | None, theirs: Any) -> Any:
+            return None if own is None else np.insert(own, places, theirs)
+
+        merged = Purchases(
+            self.offsets + added.offsets,
+            merge(self.second, added.second),
+            merge(self.merchant, added.merchant),
+            merge(self.terminal, added.terminal),
+            merge(self.mode, added.mode),
+        )
+        return merged, places
+
+    @classmethod
+    def joined(cls, parts: list["Purchases"]) -> "Purchases":
+        """Different consumers' rows, one part after another."""
+
+        def join(columns: list[Any]) -> Any:
+            return None if columns[0] is None else np.concatenate(columns)
+
+        return cls(
+            np.concatenate([[0], np.cumsum(np.concatenate([np.diff(part.offsets) for part in parts]))]),
+            join([part.second for part in parts]),
+            join([part.merchant for part in parts]),
+            join([part.terminal for part in parts]),
+            join([part.mode for part in parts]),
+        )
 
 
 @dataclass(frozen=True)
