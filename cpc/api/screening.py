@@ -58,6 +58,7 @@ def screen(
     victims: float | None = None,
     overrides: Mapping[str, Any] | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
+    vary: bool = False,
     background: Source = None,
     race: bool = False,
     confidence: float = defaults.CONFIDENCE,
@@ -73,7 +74,7 @@ def screen(
     entered = contestants(as_list(methods))
     if worlds is None:
         worlds = defaults.RACED_WORLDS if race else defaults.SCREENED_WORLDS
-    rules = Rules(worlds, seed, top_k, as_of, false_alerts and not race, confidence if race else None)
+    rules = Rules(worlds, seed, top_k, as_of, false_alerts and not race, confidence if race else None, vary)
     require(timeout is None or timeout > 0, f"--timeout is {timeout}; give a number of seconds above 0.")
     compute, own_data, read = compute_from(options, InputOptions), None, {}
     Screening.check_out(out, background)

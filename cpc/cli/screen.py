@@ -18,6 +18,7 @@ _BOARDS_SHOWN = 3
         "N", f"Worlds per scenario: {defaults.SCREENED_WORLDS}, or at most {defaults.RACED_WORLDS} in a race.", int
     ),
     victims=optional("N", "Move each breach to a merchant that gives about this many victims.", float),
+    vary=switch("--vary", "Draw each world's delays, town sizes and background rate from wide ranges."),
     background=optional("INPUT", "Plant the breaches in these transactions."),
     race=switch("--race", "Spend worlds on the methods that may still be best."),
     confidence=preset(defaults.CONFIDENCE, "How sure a race must be to stop."),

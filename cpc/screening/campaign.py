@@ -13,6 +13,7 @@ from cpc.progress import advance, notice
 from cpc.screening.background import Background
 from cpc.screening.journal import Journal
 from cpc.screening.leaderboard import Leaderboard, Trials, summarise
+from cpc.screening.nuisance import varied
 from cpc.screening.provenance import code_fingerprint
 from cpc.screening.racing import Race
 from cpc.screening.trial import TOLD, Job, Trial
@@ -36,6 +37,7 @@ class Rules:
     as_of: bool
     false_alerts: bool
     race_confidence: float | None
+    vary: bool
 
     def __post_init__(self) -> None:
         require(1 <= self.worlds <= MAX_WORLDS, f"--worlds is {self.worlds}; give 1 to {MAX_WORLDS:,}.")
@@ -140,9 +142,8 @@ class Campaign:
                 self._record(variant, world, method, so_far[0])
         rules = self.rules
         seed = derive(rules.seed, "world", world)
-        return Job(
-            variant.scenario, seed, tuple(methods), rules.top_k, rules.as_of, rules.false_alerts, self.background
-        )
+        scenario = varied(variant.scenario, seed) if rules.vary else variant.scenario
+        return Job(scenario, seed, tuple(methods), rules.top_k, rules.as_of, rules.false_alerts, self.background)
 
     def _record(self, variant: Variant, world: int, method: Method, trial: Trial) -> None:
         self.trials[variant, method.name][world] = trial
@@ -163,6 +164,7 @@ class Campaign:
             rules.top_k,
             rules.as_of,
             rules.false_alerts,
+            rules.vary,
             method.name,
             method.source,
         )

@@ -48,5 +48,5 @@ def _is_own(file: str) -> bool:
 
 @cache
 def _versioned_folders() -> list[Path]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages(), _PACKAGE]
-    return [Path(folder).resolve() for folder in folders]
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return [_PACKAGE, *(Path(folder).resolve() for folder in folders)]

@@ -44,19 +44,20 @@ class Job:
 
 @dataclass(frozen=True)
 class Stage:
-    """A world with fresh ids, loaded for methods to read. Only the judge sees `breaches` and `victims`."""
+    """A world with fresh ids, loaded for methods to read. Only the judge sees the rest."""
 
     engine: Engine
     breaches: pl.DataFrame
     victims: pl.Series  # the day on which each became known
-    merchants: int
+    shops: dict[str, str]  # for each id of a shop that has several, the one that stands for them all
+    merchants: int  # counting each shop once
 
     @classmethod
     def of(cls, world: World, seed: int) -> "Stage":
         rows, truth, ids = world.transactions, world.truth, {}
-        breached = truth.breaches["merchants"].explode()
+        in_truth = pl.concat([truth.breaches["merchants"].explode(), truth.shops["merchant"]])
         for name in ("card", "merchant"):
-            count = int(max(scalar(column.max() or 0) for column in (rows[name], breached))) + 1
+            count = int(max(scalar(column.max() or 0) for column in (rows[name], in_truth))) + 1
             ids[name] = pl.Series(name, stream(seed, "relabel", name).permutation(count), pl.Int32)
         engine = engine_on(rows.with_columns(labels.gather(rows[name]) for name, labels in ids.items()))
         relabelled = [ids["merchant"].gather(shops) for shops in truth.breaches["merchants"]]
@@ -67,7 +68,9 @@ class Stage:
         )
         victims = truth.frauds.filter("reported", cause="breach").group_by("card").agg(day=known.min().dt.date())
         breaches = truth.breaches.with_columns(pl.Series("merchants", relabelled, pl.List(pl.Int32)))
-        return cls(engine, breaches, victims["day"], rows["merchant"].drop_nulls().n_unique())
+        shops = truth.shops.select(ids["merchant"].gather(column).alias(column.name) for column in truth.shops)
+        seen = rows["merchant"].drop_nulls().unique().replace(truth.shops["merchant"], truth.shops["shop"])
+        return cls(engine, breaches, victims["day"], dict(shops.cast(pl.String).rows()), seen.n_unique())
 
     def judge(self, method: Method, top_k: int, as_of: Any = None) -> Trial:
         settings = Settings(top=max(top_k, 10, 2 * len(self.breaches)), cases=False)
@@ -78,6 +81,7 @@ class Stage:
         started = time.perf_counter()
         suspects = method.run(self.engine, settings).suspects
         seconds = time.perf_counter() - started
+        suspects = suspects.with_columns(pl.col("merchant").replace(self.shops))
         return judge(suspects, self.breaches, self.merchants, top_k) | {"seconds": seconds}
 
     def close(self) -> None:
