@@ -77,6 +77,7 @@ class Category(Section):
     amount_spread: Spread = 0.7
     entry_modes: EntryModes = EntryModes()
     preauthorised: Share = 0
+    least_terminals: int = Field(1, ge=1, le=100)
 
 
 class Merchants(Section):

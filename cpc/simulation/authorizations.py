@@ -19,11 +19,12 @@ from cpc.tables import DAY_SECONDS, Array
 
 TEST_AMOUNTS = (0.5, 3.0)
 TYPES = ("purchase", "preauth", "refund", "reversal")
-# ISO 8583: approved, do not honour, no such card, stolen card, insufficient funds, wrong expiry, over the limit,
-# issuer unavailable, and a wrong security code.
+# Approved, do not honour, no such card, stolen card, insufficient funds, wrong expiry, over the limit, issuer
+# unavailable, and a wrong security code.
 RESPONSES = ("00", "05", "14", "43", "51", "54", "61", "91", "N7")
 
-_USUAL_DECLINES = {"51": 0.5, "05": 0.25, "54": 0.08, "61": 0.07, "91": 0.05, "N7": 0.05}
+_DECLINES_IN_SHOPS = {"51": 0.55, "05": 0.3, "61": 0.1, "91": 0.05}
+_DECLINES_ONLINE = {"51": 0.35, "05": 0.25, "N7": 0.2, "54": 0.15, "91": 0.05}
 _FAILED_GUESSES = {"N7": 0.5, "54": 0.5}
 _PREAUTH_AMOUNT = 1.0
 _MOMENTS = (20, 600)  # seconds between a purchase and the decline, pre-authorisation or reversal that goes with it
@@ -188,13 +189,15 @@ def _accompanying_rows(
     held = np.flatnonzero(chance)
     held = held[rng.random(len(held), np.float32) < chance[held]]
     declined = some(payments.declines)
+    online, in_shops = (_responses(usual, len(declined), rng) for usual in (_DECLINES_ONLINE, _DECLINES_IN_SHOPS))
+    responses = np.where(population.merchants.online[purchases.merchant[declined]], online, in_shops)
     # A purchase that was claimed as fraud is not also credited, and none is credited twice.
     reversed_ = np.setdiff1d(some(payments.reversals), claimed, assume_unique=True)
     refunded = np.setdiff1d(some(payments.refunds), np.concatenate([claimed, reversed_]), assume_unique=True)
     refund_day = purchases.second[refunded] + rng.integers(*_REFUND_DAYS, len(refunded)) * DAY_SECONDS
     return [
         copies(held, moments(held, -1), "preauth", amount * 0 + _PREAUTH_AMOUNT),
-        copies(declined, moments(declined, -1), "purchase", amount, _responses(_USUAL_DECLINES, len(declined), rng)),
+        copies(declined, moments(declined, -1), "purchase", amount, responses),
         copies(reversed_, moments(reversed_, 1), "reversal", -amount),
         copies(refunded, clock.same_day(refund_day, rng), "refund", -amount),
     ]

@@ -81,9 +81,11 @@ def draw_merchants(scenario: Scenario, rng: np.random.Generator) -> Merchants:
         members = local[rng.random(len(local)) < wanted.chained]
         chain[members] = _zipf(wanted.chains, len(members), rng)
 
-    terminals = np.clip(np.round(1.5 * np.sqrt(share * wanted.count)), 1, max(wanted.terminals, 1)).astype(np.int32)
-    terminals[online] = 1
     category = _categories(wanted, online, rng)
+    least = np.array([kind.least_terminals for kind in wanted.categories] or [1])[category]
+    by_size = np.round(1.5 * np.sqrt(share * wanted.count))
+    terminals = np.minimum(np.maximum(by_size, least), max(wanted.terminals, 1)).astype(np.int32)
+    terminals[online] = 1
 
     # Each of these has a stream of its own, so that switching one on changes no other.
     for_processors, for_ids, for_modes = (np.random.default_rng(seed) for seed in rng.integers(2**63, size=3))
