@@ -11,9 +11,11 @@ from cpc import defaults
 from cpc.api.inputs import ComputeOptions, compute_from
 from cpc.api.results import Result, run_record
 from cpc.engine.opening import open_mapper
+from cpc.errors import require
 from cpc.output import check_folder, check_names, staged
 from cpc.scenario.loading import ScenarioSource, load_scenario
 from cpc.scenario.settings import Scenario
+from cpc.simulation.export import CARDS_FILE, CLAIMS_FILE, scan_export, write_export
 from cpc.simulation.truth import Truth
 from cpc.simulation.world import check_fits_disk, generate_world, scan_world, write_world
 
@@ -53,14 +55,21 @@ def simulate(
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
     format: str = defaults.FILE_FORMAT,
+    export: bool = False,
     report: bool = False,
     **options: Unpack[ComputeOptions],
 ) -> Simulation:
-    """Simulate one world: into the folder `out`, or in memory without it. `overrides` maps key.path to a value."""
+    """Simulate one world: into the folder `out`, or in memory without it. `overrides` maps key.path to a value.
+
+    `export` writes it as an analyst would get it: a CSV file per day, with claims.csv and cards.csv.
+    """
+    if export:
+        require(out is not None, "export writes files. Give a folder as `out`.")
+        require(format in (defaults.FILE_FORMAT, "csv"), f"--export writes CSV files. Leave out --format {format}.")
+        format, overrides = "csv", {**(overrides or {}), "payments.transaction_ids": True}  # claims refer to them
     settings, compute = load_scenario(scenario, overrides), compute_from(options)
-    run = run_record(
-        compute.engine, {"scenario": settings.model_dump(mode="json", exclude_none=True), "format": format}, seed
-    )
+    recorded = {"scenario": settings.model_dump(mode="json", exclude_none=True), "format": format, "export": export}
+    run = run_record(compute.engine, recorded, seed)
     if out is None:
         world = generate_world(settings, seed)
         return Simulation(run, settings, world.transactions.lazy(), world.truth, len(world.transactions))
@@ -68,11 +77,19 @@ def simulate(
     check_folder(out, "simulate")
     check_fits_disk(settings, out, format)
     strangers = [path.relative_to(out).as_posix() for path in (out / "transactions").glob(f"*.{format}")]
-    check_names(out, ["world.json", *["report.html"] * report, *strangers])
+    extras = {"report.html": report, CLAIMS_FILE: export, CARDS_FILE: export}
+    check_names(out, ["world.json", *(name for name, wanted in extras.items() if wanted), *strangers])
+
+    def scan(folder: Path) -> pl.LazyFrame:
+        return scan_export(folder) if export else scan_world(folder, format)
+
     with staged(out, "simulate") as folder, open_mapper(compute) as mapper:
-        rows, truth = write_world(settings, seed, folder, format, mapper)
-        result = Simulation(run, settings, scan_world(folder, format), truth, rows)
+        if export:
+            rows, truth = write_export(settings, seed, folder, mapper)
+        else:
+            rows, truth = write_world(settings, seed, folder, format, mapper)
+        result = Simulation(run, settings, scan(folder), truth, rows)
         (folder / "world.json").write_text(result.to_json(), encoding="utf-8")
         if report:
             (folder / "report.html").write_text(result.report(), encoding="utf-8")
-    return replace(result, transactions=scan_world(out, format))
+    return replace(result, transactions=scan(out))

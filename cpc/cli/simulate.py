@@ -18,6 +18,9 @@ def command(
     scenario: ScenarioName,
     out: Annotated[Path, Option(metavar="DIR", help="Write the world here.")],
     set: Set = None,
+    export: Annotated[
+        bool, Option("--export", help="Write it as an analyst would get it: daily CSV files, claims and cards.")
+    ] = False,
     report: Annotated[bool, Option("--report", help="Also draw the world in report.html.")] = False,
     json: Json = False,
     **options: Any,
@@ -33,4 +36,4 @@ def command(
         )
 
     overrides = parse_overrides(set or [])
-    run(lambda: cpc.simulate(scenario, out, overrides=overrides, report=report, **options), show, json)
+    run(lambda: cpc.simulate(scenario, out, overrides=overrides, export=export, report=report, **options), show, json)

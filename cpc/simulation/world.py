@@ -11,15 +11,22 @@ import polars as pl
 from cpc.engine.tasks import Mapper
 from cpc.errors import require, suggestion
 from cpc.progress import tracked
-from cpc.scenario.settings import Scenario
+from cpc.scenario.settings import Payments, Scenario
 from cpc.simulation.block import generate_block
 from cpc.simulation.plan import Plan, plan_world
 from cpc.simulation.truth import Truth, gather_truth
 
 MAX_ROWS = 20_000_000_000
 MAX_ROWS_IN_MEMORY = 50_000_000
-# Upper estimates of a row's size on disk: with Dunning's four columns, and with every column.
-_BYTES_PER_ROW = {"parquet": (11, 22), "csv": (47, 85), "jsonl": (85, 200)}
+TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
+# Upper estimates of a row's size on disk: with Dunning's four columns, with issuer's, and with every column.
+_BYTES_PER_ROW = {"parquet": (11, 22, 36), "csv": (47, 85, 170), "jsonl": (85, 200, 400)}
+# Text is typed by name: a guess from the first rows would take the response code 00 for a number.
+_TEXT_TYPES = {
+    **dict.fromkeys(("card", "merchant", "terminal", "chain", "region", "processor", "transaction_id"), pl.Int64),
+    **dict.fromkeys(("fraud", "online"), pl.Boolean),
+    "amount": pl.Float64,
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,11 @@ def check_fits_disk(scenario: Scenario, folder: Path, file_format: str) -> None:
         rows <= MAX_ROWS,
         f"{scenario.name} has about {rows:,.0f} rows; the limit is {MAX_ROWS:,}. Lower consumers.count.",
     )
-    needed = rows * _BYTES_PER_ROW[file_format][bool(scenario.merchants.categories)]
+    plain, usual, widest = _BYTES_PER_ROW[file_format]
+    if scenario.identity.names or scenario.payments != Payments():
+        needed = rows * widest
+    else:
+        needed = rows * (usual if scenario.merchants.categories else plain)
     free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
     require(
         needed <= free,
@@ -80,10 +91,15 @@ def scan_world(folder: Path, file_format: str) -> pl.LazyFrame:
     paths = sorted((folder / "transactions").glob(f"part-*.{file_format}"))
     if file_format == "parquet":
         return pl.scan_parquet(paths, glob=False)
-    text = (
-        pl.scan_csv(paths, glob=False) if file_format == "csv" else pl.scan_ndjson(paths, infer_schema_length=100_000)
-    )
-    return text.with_columns(pl.col("^(timestamp|reported_at)$").cast(pl.String).str.to_datetime("%Y-%m-%d %H:%M:%S"))
+    return scan_text(paths, file_format)
+
+
+def scan_text(paths: list[Path], file_format: str) -> pl.LazyFrame:
+    if file_format == "csv":
+        text = pl.scan_csv(paths, glob=False, infer_schema=False, schema_overrides=_TEXT_TYPES)
+    else:
+        text = pl.scan_ndjson(paths, infer_schema_length=100_000)
+    return text.with_columns(pl.col("^(timestamp|reported_at)$").cast(pl.String).str.to_datetime(TIME_FORMAT))
 
 
 def _write_block(plan: Plan, folder: Path, file_format: str, number: int) -> tuple[int, pl.DataFrame, pl.DataFrame]:
@@ -91,7 +107,7 @@ def _write_block(plan: Plan, folder: Path, file_format: str, number: int) -> tup
     if file_format == "parquet":
         block.transactions.write_parquet(path, compression="lz4", row_group_size=1 << 20)
     elif file_format == "csv":
-        block.transactions.write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
+        block.transactions.write_csv(path, datetime_format=TIME_FORMAT)
     else:
         block.transactions.write_ndjson(path)
     return len(block.transactions), block.exposed, block.frauds
