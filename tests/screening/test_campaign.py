@@ -2,12 +2,16 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
 import polars as pl
 import pytest
 
 import cpc
+from cpc.detection.methods import find_method
 from cpc.scenario.loading import load_scenario, to_toml
+from cpc.screening.trial import Stage
+from cpc.simulation.world import generate_world
 from tests.worlds import ROOT, honest, with_background
 
 SMALL = {"consumers.count": 300, "breaches.0.share": 0.03}
@@ -94,6 +98,20 @@ def test_a_saved_trial_does_not_outlive_a_module_that_its_plug_in_imports(tmp_pa
         plug_in(tmp_path, "weights.py", f"import polars as pl\nSCORE = {score}\n")
         rates.append(screen(method, worlds=1, out=tmp_path / "out")["mine"]["reciprocal_rank"]["mean"])
     assert rates[0] < 0.02 and rates[1] > 0.2
+
+
+def test_the_ids_of_one_shop_count_as_one():
+    scenario = load_scenario("changed-id", {"consumers.count": 1000, "identity.new_ids": 1})
+    world = generate_world(scenario, 0)
+    with closing(Stage.of(world, 0)) as stage:
+        guilty = [str(merchant) for merchant in stage.breaches["merchants"][0]]
+        innocent = next(shop for shop in stage.shops.values() if shop not in guilty)
+        ids = [merchant for merchant, shop in stage.shops.items() if shop == innocent]
+        assert len(ids) > 1 and len(guilty) > 1
+        assert stage.merchants <= 4000 < world.transactions["merchant"].n_unique()
+        for last in guilty:
+            listed = pl.DataFrame({"merchant": [*ids, last]}).with_columns(score=-pl.int_range(pl.len()))
+            assert stage.judge(find_method(lambda _, listed=listed: listed), 5)["reciprocal_rank"] == 1 / 2
 
 
 def test_a_sweep_and_a_race():

@@ -1,6 +1,6 @@
 """Each trap has its property, and strongly enough to fool a simple method."""
 
-from datetime import date
+from datetime import date, timedelta
 from functools import cache
 
 import polars as pl
@@ -182,6 +182,68 @@ def check_many_breaches(name):
 def check_no_breach(name):
     assert not guilty(name)
     assert ranking(name, "llr-weekly", 1)["score"].item() > 4
+
+
+def share_exposed(name):
+    """Of the breached merchant's customers during the leak."""
+    rows, truth = world(name)
+    breach = truth.breaches.row(0, named=True)
+    during = pl.col("timestamp").dt.date().is_between(breach["leak_start"], breach["leak_end"])
+    return breach["exposed_cards"] / rows.filter(during, pl.col("merchant").is_in(guilty(name)))["card"].n_unique()
+
+
+def check_pump_skimmer(name):
+    assert share_exposed(name) < 0.4
+    assert len(victims(name) - victims(name, "breach")) / 20_000 == pytest.approx(0.03, rel=0.25)
+    assert is_fooled(name, "llr-weekly")
+
+
+def check_web_skimmer(name):
+    assert share_exposed(name) < 0.8
+    frauds = world(name)[1].frauds.filter("reported", entry_mode="online")
+    assert (frauds["cause"] == "breach").mean() < 0.15
+    assert is_fooled(name, "llr-weekly")
+
+
+def check_processor_breach(name):
+    rows = world(name)[0].filter(pl.col("merchant").is_in(guilty(name)))
+    assert (rows["processor"].n_unique(), rows["region"].n_unique() >= 5) == (1, True)
+    assert is_fooled(name, "llr-weekly")
+
+
+def check_fast_breach(name):
+    truth = world(name)[1]
+    used = truth.frauds.filter(cause="breach").group_by("card").agg(used=pl.col("timestamp").min())
+    delays = used.join(truth.exposed, on="card").select(pl.col("used") - pl.col("timestamp")).to_series()
+    assert delays.quantile(0.8) < timedelta(2.5)
+
+
+def check_slow_card_testing(name):
+    frauds = world(name)[1].frauds.filter(cause="background")
+    leads = frauds.group_by("card").agg(lead=pl.col("timestamp").sort().diff().drop_nulls().first())["lead"]
+    assert timedelta(6) < leads.median() < timedelta(9)
+    assert first(name, "llr") in role(name, "testing")
+
+
+def check_bin_attack(name):
+    rows, (attacked,) = world(name)[0], role(name, "bin-attack")
+    assert rows.filter(response_code="14", merchant=attacked)["card"].n_unique() > 3000
+    assert len(victims(name, "bin-attack")) > 2 * len(victims(name, "breach"))
+    assert int(cpc.detect(rows.filter(response_code="00"), method="llr-weekly").suspects["merchant"][0]) == attacked
+
+
+def check_first_day_cheat(name):
+    days = world(name)[1].frauds.filter(cause="rogue")["timestamp"].dt.date()
+    assert (days <= date(2026, 1, 3)).sum() > 0.06 * len(days) and days.min() == date(2026, 1, 1)
+    assert first(name, "llr-weekly") not in guilty(name)
+
+
+def check_changed_id(name):
+    rows, truth = world(name)
+    exposed = truth.exposed.filter(pl.col("card").is_in(victims(name, "breach")))
+    split = exposed.join(rows, on=["card", "timestamp"])["merchant"].drop_nulls().value_counts(normalize=True)
+    assert split["proportion"].max() < 0.75
+    assert truth.shops.filter(pl.col("merchant").is_in(guilty(name)))["shop"].n_unique() == 1
 
 
 @pytest.mark.parametrize("name", trap_names())
