@@ -1,0 +1,150 @@
+"""The quality gate: `scan` on small worlds of every trap, with and without the breach, against fixed limits.
+
+The tests run it. `make report-gate` also runs it with each part of `scan` switched off, which must fail it.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from unittest.mock import patch
+
+from benchmarks.ablations import PARTS
+from benchmarks.writing import table, verdict, write_report
+from cpc.detection.methods import find_method
+from cpc.detection.protocol import Method
+from cpc.scenario.loading import load_scenario
+from cpc.screening.nuisance import varied
+from cpc.screening.trial import Job, run_job
+from cpc.seeds import derive
+
+WORLDS, MOST_CARDS = 4, 10_000
+SEED = 0
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Floors on the worlds in which a breach ranks first and is alerted, and a ceiling on runs that alert an innocent.
+
+    A world with several breaches counts as the share of them that is alerted.
+    """
+
+    first: float
+    alerted: float
+    innocent: int | None = 2  # of a scenario's 8 runs; None where scan is known to be fooled
+
+
+# Limits come from rates on other seeds than the gate's, and leave room for chance. Raise them as `scan` improves.
+LIMITS = {
+    "dunning": Limits(3, 3),
+    "credit-union": Limits(2, 0.3),
+    "bin-attack": Limits(3, 2),
+    "busy-cards": Limits(2, 1),
+    "card-testing": Limits(3, 2),
+    "cash-out": Limits(1, 0),
+    "chain-breach": Limits(1, 0),
+    "changed-id": Limits(3, 2),
+    "fast-breach": Limits(0, 0),
+    "first-day-cheat": Limits(3, 2),
+    "giant": Limits(3, 3),
+    "late-reports": Limits(3, 1),
+    "many-breaches": Limits(4, 1.2),
+    "neighbours": Limits(3, 2),
+    "niche-merchant": Limits(2, 2),
+    "no-breach": Limits(0, 0, 1),
+    "open-leak": Limits(3, 3),
+    "processor-breach": Limits(0, 0),
+    "pump-skimmer": Limits(2, 0),
+    "regional-wave": Limits(2, 2),
+    "rogue-merchant": Limits(3, 3),
+    "slow-card-testing": Limits(0, 0, None),
+    "slow-leak": Limits(3, 3),
+    "small-issuer": Limits(1, 0),
+    "terminal-skimmer": Limits(2, 0),
+    "tiny-merchant": Limits(2, 1),
+    "twice-exposed": Limits(3, 1),
+    "web-skimmer": Limits(2, 1),
+}
+OVERALL = Limits(83, 60, 5)
+
+
+@dataclass(frozen=True)
+class Tally:
+    first: float = 0
+    alerted: float = 0
+    innocent: float = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.first + other.first, self.alerted + other.alerted, self.innocent + other.innocent)
+
+    def faults(self, limits: Limits) -> Iterator[str]:
+        if self.first < limits.first:
+            yield f"first in {self.first:.3g} worlds, under {limits.first:g}"
+        if self.alerted < limits.alerted:
+            yield f"alerted in {self.alerted:.3g} worlds, under {limits.alerted:g}"
+        if limits.innocent is not None and self.innocent > limits.innocent:
+            yield f"an innocent alert in {self.innocent:g} runs, over {limits.innocent}"
+
+
+def tally(name: str, method: Method, seed: int = SEED) -> Tally:
+    scenario = load_scenario(name, {"consumers.count": min(load_scenario(name).consumers.count, MOST_CARDS)})
+    total = Tally()
+    for world in range(WORLDS):
+        world_seed = derive(seed, "gate", name, world)
+        job = Job(
+            varied(scenario, world_seed), world_seed, (method,), 1, as_of=False, false_alerts=True, background=None
+        )
+        (trial,) = filter(None, run_job(job))
+        if "error" in trial:
+            raise RuntimeError(f"{name}, world {world}: {trial['error']}")
+        innocent = trial["innocent_alert"] + (trial["false_alerts"] if scenario.breach_count else 0)
+        total += Tally(trial.get("top1", 0), trial.get("alerted", 0), innocent)
+    return total
+
+
+def overall(tallies: dict[str, Tally]) -> Tally:
+    total = sum(tallies.values(), Tally())
+    innocent = sum(found.innocent for name, found in tallies.items() if LIMITS[name].innocent is not None)
+    return Tally(total.first, total.alerted, innocent)
+
+
+def first_fault(method: Method, likeliest: str) -> str | None:
+    """Stops as soon as the gate has failed."""
+    tallies = {}
+    for name in dict.fromkeys([likeliest, *LIMITS]):
+        tallies[name] = tally(name, method)
+        for fault in tallies[name].faults(LIMITS[name]):
+            return f"`{name}`: {fault}"
+    return next((f"overall: {fault}" for fault in overall(tallies).faults(OVERALL)), None)
+
+
+def _row(name: str, found: Tally, limits: Limits) -> list[str]:
+    ceiling = "none" if limits.innocent is None else limits.innocent
+    figures = [f"{found.first:.3g} ({limits.first:g})", f"{found.alerted:.3g} ({limits.alerted:g})"]
+    return [name, *figures, f"{found.innocent:g} ({ceiling})", verdict(not any(found.faults(limits)))]
+
+
+def main() -> None:
+    scan = find_method("scan")
+    tallies = {name: tally(name, scan) for name in LIMITS}
+    whole = [*(_row(name, tallies[name], LIMITS[name]) for name in LIMITS), _row("overall", overall(tallies), OVERALL)]
+    without = []
+    for part, (likeliest, replacements) in PARTS.items():
+        with ExitStack() as stack:
+            for target, replacement in replacements.items():
+                stack.enter_context(patch(target, replacement))
+            fault = first_fault(scan, likeliest)
+        without.append([part, fault or "none", verdict(fault is not None)])
+        print(*without[-1], flush=True)
+    write_report(
+        "gate",
+        "The quality gate",
+        f"{WORLDS} worlds per scenario, of at most {MOST_CARDS:,} cards, with nuisance settings drawn as by `--vary`. "
+        "Each is also run without its breach. Floors and ceilings are in brackets.",
+        table(["scenario", ">ranked first", ">alerted", ">runs with an innocent alert", ""], whole),
+        "## With one part of `scan` switched off",
+        table(["part", "the gate's first fault", "it fails"], without),
+    )
+
+
+if __name__ == "__main__":
+    main()
