@@ -12,6 +12,7 @@ from cpc.api.inputs import InputOptions, Source, as_list, compute_from, open_inp
 from cpc.api.results import ReportedResult, run_record
 from cpc.detection.methods import BUILT_IN, MethodSource
 from cpc.errors import require
+from cpc.progress import notice
 from cpc.scenario.loading import ScenarioSource
 from cpc.screening.background import prepare_background
 from cpc.screening.campaign import Campaign, Rules, contestants
@@ -81,6 +82,8 @@ def screen(
     journal = Journal.open(None if out is None else Path(out))
     with open_runner(compute, timeout) as runner:
         if background is not None:
+            if any(breach.entry_modes for variant in variants for breach in variant.scenario.breaches):
+                notice("Entry modes are left out of --background, so a planted breach captures every purchase.")
             with open_input(background, options) as opened:
                 own_data, read = prepare_background(opened.engine, runner.scratch), opened.settings
         leaderboard = Campaign(variants, entered, rules, own_data, runner, journal).run()

@@ -7,7 +7,6 @@ import polars as pl
 
 from cpc.simulation.authorizations import RESPONSES, TYPES, has_declines, has_types
 from cpc.simulation.entry_modes import SHOWN_AS
-from cpc.simulation.merchants import NONE
 from cpc.simulation.plan import Plan
 from cpc.simulation.spending import looked_up
 from cpc.tables import Array
@@ -37,7 +36,7 @@ def issuer_table(
     if terminal_entry is not None:
         columns["terminal"] = pl.Series(looked_up(labels.terminal, terminal_entry))
     index = pl.Series(merchant.view(np.uint32))
-    columns |= {name: fact.gather(index) for name, fact in _merchant_facts(plan).items()}
+    columns |= {name: fact.gather(index) for name, fact in plan.facts.items()}
     if plan.names:
         columns["merchant_name"] = plan.names.of(merchant, id_entry, second, rng)
     if "mode" in rows.columns:
@@ -55,25 +54,5 @@ def issuer_table(
     return table
 
 
-def _words(words: Sequence[str], codes: Array | pl.Series) -> pl.Series:
+def _words(words: Sequence[str], codes: pl.Series) -> pl.Series:
     return pl.Series(words, dtype=pl.Enum(list(dict.fromkeys(words)))).gather(codes)
-
-
-def _merchant_facts(plan: Plan) -> dict[str, pl.Series]:
-    """The columns that have one value per merchant."""
-    scenario, merchants, labels = plan.population.scenario, plan.population.merchants, plan.labels
-    region = pl.Series(merchants.region).replace(NONE, None)
-    facts = {}
-    if scenario.merchants.chains:
-        facts["chain"] = pl.Series(labels.chain).gather(pl.Series(merchants.chain).replace(NONE, None))
-    if names := [kind.name for kind in scenario.merchants.categories]:
-        facts["category"] = _words(names, merchants.category)
-    if scenario.merchants.regions > 1:
-        facts["region"] = pl.Series(labels.region).gather(region)
-    if scenario.consumers.online_share:
-        facts["online"] = pl.Series(merchants.online)
-    if scenario.identity.cities:
-        facts["city"] = plan.cities.gather(region)
-    if scenario.merchants.processors:
-        facts["processor"] = pl.Series(labels.processor[merchants.processor])
-    return {name: fact for name, fact in facts.items() if name not in scenario.issuer.hidden_columns}

@@ -4,6 +4,7 @@ import math
 import shutil
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,8 @@ from cpc.tables import Array
 CLAIMS_FILE, CARDS_FILE = "claims.csv", "cards.csv"
 MAX_EXPORT_ROWS = 200_000_000  # the temporary files grow in number with the square of the rows
 _TEST_BIN = 400_000
-_SPAN_ROWS = 400_000  # rows are put in order of time this many at once, which bounds the memory
+# Rows are put in order of time, and then written, this many at once, which bounds the memory.
+_SPAN_ROWS, _WRITTEN_ROWS = 300_000, 50_000
 
 
 def write_export(scenario: Scenario, seed: int, folder: Path, run: Mapper) -> tuple[int, Truth]:
@@ -92,10 +94,11 @@ def _write_parts(
     claims = claims_on(rows, population.scenario, stream(population.seed, "disputes", number))
     claims.write_parquet(parts / "claims" / name)
     _card_table(block.cards, population.clock).write_parquet(parts / "cards" / name)
-    rows = rows.drop("fraud", "reported_at", strict=False).sort("timestamp", "transaction_id")
-    edges = [0, *rows["timestamp"].search_sorted(later_spans, "left"), len(rows)]
-    for span in range(len(edges) - 1):
-        rows[edges[span] : edges[span + 1]].write_parquet(parts / str(span) / name, compression="lz4")
+    rows = rows.drop("fraud", "reported_at", strict=False)
+    order = rows["timestamp"].arg_sort()
+    edges = [0, *rows["timestamp"].gather(order).search_sorted(later_spans, "left"), len(rows)]
+    for span, (first, last) in enumerate(pairwise(edges)):
+        rows[order[first:last]].write_parquet(parts / str(span) / name, compression="lz4", statistics=False)
     return len(rows), block.exposed, block.frauds
 
 
@@ -111,7 +114,9 @@ def _scan(folder: Path) -> pl.LazyFrame:
 
 
 def _append_to_days(rows: pl.DataFrame, folder: Path) -> None:
-    rows = rows.sort("timestamp", "transaction_id")
-    for (day,), own in rows.group_by(pl.col("timestamp").dt.date().alias("day")):
-        with (folder / f"{day}.csv").open("ab") as file:
-            own.write_csv(file, include_header=file.tell() == 0, datetime_format=TIME_FORMAT, float_precision=2)
+    order = rows.select(pl.arg_sort_by("timestamp", "transaction_id")).to_series()
+    for first in range(0, len(rows), _WRITTEN_ROWS):
+        some = rows[order[first : first + _WRITTEN_ROWS]]
+        for (day,), own in some.group_by(pl.col("timestamp").dt.date().alias("day")):
+            with (folder / f"{day}.csv").open("ab") as file:
+                own.write_csv(file, include_header=file.tell() == 0, datetime_format=TIME_FORMAT, float_precision=2)

@@ -31,7 +31,7 @@ class Merchants:
     def __len__(self) -> int:
         return len(self.share)
 
-    @property
+    @cached_property
     def online(self) -> Array:
         return self.region == NONE
 

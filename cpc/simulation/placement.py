@@ -15,7 +15,7 @@ from cpc.simulation.entry_modes import captured_share
 from cpc.simulation.gangs import Gang
 from cpc.simulation.issuer import report_times
 from cpc.simulation.merchants import NONE, Merchants
-from cpc.simulation.spending import Purchases, looked_up
+from cpc.simulation.spending import Purchases
 from cpc.tables import Array
 
 _TRIAL_THEFTS = 20_000
@@ -106,7 +106,9 @@ def _expected_victims(
 ) -> Array:
     """Per site: its distinct visitors in the leak, times the share of such cards that the issuer sees defrauded."""
     pilot, clock = ground.pilot(), ground.clock
-    rows = within_reach(breach, pilot, np.flatnonzero(looked_up(site != NONE, pilot.merchant)), clock)
+    opens, closes = clock.span(breach.leak_start, breach.leak_end)
+    rows = within_reach(breach, pilot, np.flatnonzero((pilot.second >= opens) & (pilot.second < closes)), clock)
+    rows = rows[site[pilot.merchant[rows]] != NONE]
     if not len(rows):
         return np.zeros(len(sizes))
     visit = pilot.consumer_of(rows) * len(sizes) + site[pilot.merchant[rows]]

@@ -15,10 +15,11 @@ from cpc.simulation.breaches import Leak
 from cpc.simulation.clock import Clock
 from cpc.simulation.consumers import Consumers, draw_consumers
 from cpc.simulation.entry_modes import draw_modes
+from cpc.simulation.facts import merchant_facts
 from cpc.simulation.gangs import Gang
 from cpc.simulation.labels import Labels
 from cpc.simulation.merchants import Merchants, draw_merchants
-from cpc.simulation.names import Names, city_names
+from cpc.simulation.names import Names
 from cpc.simulation.placement import Ground, place_breaches
 from cpc.simulation.spending import Pools, Purchases, draw_purchases
 from cpc.simulation.subscriptions import Billers
@@ -74,7 +75,7 @@ class Plan:
     guesses: Guesses
     labels: Labels
     names: Names | None
-    cities: pl.Series  # of each region
+    facts: dict[str, pl.Series]
     watched: Array  # per merchant: its purchases matter to some breach, niche or rogue
 
 
@@ -101,5 +102,5 @@ def plan_world(scenario: Scenario, seed: int, breached: bool = True) -> Plan:
     labels = Labels.draw(scenario, clock, merchants, placed, seed)
     guesses = Guesses.draw(scenario, clock, merchants, gang, attacked, labels, stream(seed, "guesses"))
     names = Names.draw(scenario, clock, merchants, labels, stream(seed, "names")) if scenario.identity.names else None
-    cities = city_names(scenario.merchants.regions, stream(seed, "cities"))
-    return Plan(population, backdrop, gang, leaks, guesses, labels, names, cities, watched)
+    facts = merchant_facts(scenario, merchants, labels, seed)
+    return Plan(population, backdrop, gang, leaks, guesses, labels, names, facts, watched)

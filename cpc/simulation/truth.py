@@ -87,8 +87,9 @@ def _place(plan: Plan, number: int, leak: Leak) -> Place:
 
 
 def _shops(plan: Plan) -> pl.DataFrame:
-    ids = pl.DataFrame({"merchant": plan.labels.merchant, "owner": plan.labels.owners})
-    shared = ids.filter(pl.col("owner").is_duplicated())
+    labels = plan.labels
+    has_several = np.diff(labels.first_id)[labels.owners] > 1
+    shared = pl.DataFrame({"merchant": labels.merchant[has_several], "owner": labels.owners[has_several]})
     return shared.select("merchant", shop=pl.col("merchant").min().over("owner")).sort("shop", "merchant")
 
 
