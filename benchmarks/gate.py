@@ -12,7 +12,7 @@ from benchmarks.ablations import PARTS
 from benchmarks.writing import table, verdict, write_report
 from cpc.detection.methods import find_method
 from cpc.detection.protocol import Method
-from cpc.scenario.loading import load_scenario
+from cpc.scenario.loading import load_scenario, parse_overrides
 from cpc.screening.nuisance import varied
 from cpc.screening.trial import Job, run_job
 from cpc.seeds import derive
@@ -85,17 +85,19 @@ class Tally:
             yield f"an innocent alert in {self.innocent:g} runs, over {limits.innocent}"
 
 
-def tally(name: str, method: Method, seed: int = SEED) -> Tally:
-    scenario = load_scenario(name, {"consumers.count": min(load_scenario(name).consumers.count, MOST_CARDS)})
+def tally(case: str, method: Method, seed: int = SEED) -> Tally:
+    name, *changes = case.split()
+    scenario = load_scenario(name, parse_overrides(changes))
+    scenario = load_scenario(scenario, {"consumers.count": min(scenario.consumers.count, MOST_CARDS)})
     total = Tally()
     for world in range(WORLDS):
-        world_seed = derive(seed, "gate", name, world)
+        world_seed = derive(seed, "gate", case, world)
         job = Job(
             varied(scenario, world_seed), world_seed, (method,), 1, as_of=False, false_alerts=True, background=None
         )
         (trial,) = filter(None, run_job(job))
         if "error" in trial:
-            raise RuntimeError(f"{name}, world {world}: {trial['error']}")
+            raise RuntimeError(f"{case}, world {world}: {trial['error']}")
         innocent = trial["innocent_alert"] + (trial["false_alerts"] if scenario.breach_count else 0)
         total += Tally(trial.get("top1", 0), trial.get("alerted", 0), innocent)
     return total
