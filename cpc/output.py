@@ -160,10 +160,10 @@ def write_csv(table: "pl.DataFrame", path: Path, whole_cards: bool = False) -> N
     """With `whole_cards`, the `card` column is not masked, and the file's mode lets only its owner read it."""
     shown = masked(table.drop("card")) if whole_cards else masked(table)
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if whole_cards else 0o666)) as file:
-        table.with_columns(*shown).with_columns(_as_cell()).write_csv(file)
+        table.with_columns(*shown).with_columns(as_cell()).write_csv(file)
 
 
-def _as_cell() -> "pl.Expr":
+def as_cell() -> "pl.Expr":
     """Text columns with an apostrophe before whatever a spreadsheet would run as a formula.
 
     Where the list separator is a semicolon, a spreadsheet starts a new cell after each one, even inside quotes.
