@@ -1,11 +1,13 @@
 """Finished trials, saved as they come, so that an interrupted run resumes."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from cpc.errors import check_version
+from cpc.output import write_text
 from cpc.screening.provenance import file_digest
 from cpc.screening.trial import Trial
 
@@ -31,14 +33,10 @@ class Journal:
             return cls(None)
         journal, digest = cls(folder / _IN_PROGRESS), cache(file_digest)
         for path in filter(Path.is_file, (folder / TRIALS_FILE, folder / _IN_PROGRESS)):
-            for line in path.read_bytes().splitlines():
-                with suppress(
-                    ValueError, KeyError, TypeError, AttributeError
-                ):  # a kill may have cut the last line short
-                    trial = json.loads(line)
-                    unchanged = all(digest(file) == then for file, then in dict(trial.get("modules", {})).items())
-                    if trial["format_version"] == FORMAT_VERSION and "error" not in trial and unchanged:
-                        journal.saved[trial["key"]] = trial
+            for trial in _read(path):
+                unchanged = all(digest(file) == then for file, then in trial.get("modules", {}).items())
+                if unchanged and "error" not in trial:
+                    journal.saved[trial["key"]] = trial
         return journal
 
     def recall(self, key: str) -> Trial | None:
@@ -50,12 +48,24 @@ class Journal:
         self.used[key] = {"format_version": FORMAT_VERSION, "key": key} | trial
         if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("a", encoding="utf-8") as file:
+            with self.path.open("a", encoding="utf-8", newline="\n") as file:
                 file.write("\n" + json.dumps(self.used[key]))
 
     def write(self, path: Path) -> None:
-        path.write_text("".join(json.dumps(self.used[key]) + "\n" for key in sorted(self.used)), encoding="utf-8")
+        write_text(path, "".join(json.dumps(self.used[key]) + "\n" for key in sorted(self.used)))
 
     def finish(self) -> None:
         if self.path:
             self.path.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> Iterator[Trial]:
+    for line in path.read_bytes().splitlines():
+        try:
+            trial = json.loads(line)
+        except ValueError:  # a kill may have cut the last line short
+            continue
+        if isinstance(trial, dict) and "format_version" in trial:
+            check_version(trial["format_version"], FORMAT_VERSION, path)
+            if isinstance(trial.get("key"), str) and isinstance(trial.get("modules", {}), dict):
+                yield trial

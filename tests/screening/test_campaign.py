@@ -100,6 +100,13 @@ def test_a_saved_trial_does_not_outlive_a_module_that_its_plug_in_imports(tmp_pa
     assert rates[0] < 0.02 and rates[1] > 0.2
 
 
+def test_trials_of_a_newer_format_are_refused_and_kept(tmp_path):
+    (tmp_path / ".cpc-trials.jsonl").write_text('{"format_version": 2, "key": "a"}')
+    with pytest.raises(cpc.CpcError, match="format_version 2"):
+        screen("llr", out=tmp_path)
+    assert (tmp_path / ".cpc-trials.jsonl").exists()
+
+
 def test_the_ids_of_one_shop_count_as_one():
     scenario = load_scenario("changed-id", {"consumers.count": 1000, "identity.new_ids": 1})
     world = generate_world(scenario, 0)
