@@ -12,7 +12,7 @@ from cpc.api.inputs import ComputeOptions, compute_from
 from cpc.api.results import Result, run_record
 from cpc.engine.opening import open_mapper
 from cpc.errors import require
-from cpc.output import check_folder, check_names, staged
+from cpc.output import check_folder, check_names, staged, write_text
 from cpc.scenario.loading import ScenarioSource, load_scenario
 from cpc.scenario.settings import Scenario
 from cpc.simulation.export import CARDS_FILE, CLAIMS_FILE, scan_export, write_export
@@ -89,7 +89,7 @@ def simulate(
         else:
             rows, truth = write_world(settings, seed, folder, format, mapper)
         result = Simulation(run, settings, scan(folder), truth, rows)
-        (folder / "world.json").write_text(result.to_json(), encoding="utf-8")
+        write_text(folder / "world.json", result.to_json())
         if report:
-            (folder / "report.html").write_text(result.report(), encoding="utf-8")
+            write_text(folder / "report.html", result.report())
     return replace(result, transactions=scan(out))

@@ -12,6 +12,7 @@ import polars as pl
 
 from cpc.engine.tasks import Mapper
 from cpc.errors import require
+from cpc.output import as_cell
 from cpc.progress import tracked
 from cpc.scenario.settings import Scenario
 from cpc.seeds import stream
@@ -38,7 +39,7 @@ def write_export(scenario: Scenario, seed: int, folder: Path, run: Mapper) -> tu
         f"{scenario.name} has about {scenario.expected_rows:,.0f} rows, and --export is limited to "
         f"{MAX_EXPORT_ROWS:,}. Lower consumers.count, or leave out --export.",
     )
-    plan, parts = plan_world(scenario, seed), folder.absolute() / "parts"
+    plan, parts = _for_spreadsheets(plan_world(scenario, seed)), folder.absolute() / "parts"
     clock, blocks = plan.population.clock, range(plan.population.blocks)
     spans = range(math.ceil(scenario.expected_rows / _SPAN_ROWS))
     for name in (*spans, "claims", "cards"):
@@ -79,6 +80,17 @@ def card_numbers(cards: Array) -> Array:
     digits = body[:, None] // 10 ** np.arange(15) % 10
     digits[:, ::2] *= 2
     return body * 10 + -(digits // 10 + digits % 10).sum(axis=1) % 10
+
+
+def _for_spreadsheets(plan: Plan) -> Plan:
+    """Categories' names are the user's text, and are also part of merchants' names."""
+
+    def escaped(text: pl.Series) -> pl.Series:
+        return text.cast(pl.String).to_frame().select(as_cell()).to_series()
+
+    facts = {name: escaped(fact) if name == "category" else fact for name, fact in plan.facts.items()}
+    names = plan.names and replace(plan.names, spellings=escaped(plan.names.spellings))
+    return replace(plan, facts=facts, names=names)
 
 
 def _with_card_numbers(table: pl.DataFrame) -> pl.DataFrame:

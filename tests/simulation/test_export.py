@@ -38,6 +38,19 @@ def test_daily_files_and_claims_hold_the_same_world(folder, rows):
     assert_frame_equal(read.sort("transaction_id"), rows.sort("transaction_id"), check_dtypes=False)
 
 
+def test_detect_gives_the_same_answer_on_the_export_and_on_parquet(folder, tmp_path):
+    cpc.simulate("credit-union", tmp_path, overrides=SMALL)
+    exported, plain = (cpc.detect(source).to_dict() for source in (folder, tmp_path))
+    assert exported["suspects"] == plain["suspects"] != [] and exported["findings"] == plain["findings"]
+    assert exported["input"]["frauds"] == plain["input"]["frauds"] > 0
+
+
+def test_a_category_stays_text_in_a_spreadsheet(tmp_path):
+    overrides = {"consumers.count": 20, "merchants.categories": [{"name": "=1+1", "median_amount": 5}]}
+    world = cpc.simulate("dunning", tmp_path, overrides=overrides, export=True)
+    assert set(world.transactions.collect()["category"]) == {"'=1+1"}
+
+
 def test_it_is_identical_for_any_threads(folder, tmp_path):
     cpc.simulate("credit-union", tmp_path, overrides=SMALL, export=True, threads=3)
     assert files(tmp_path) == files(folder)
