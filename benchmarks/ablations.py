@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from cpc.detection.scan import rounds
+from cpc.detection.scan import rounds, sites
 
 _SCAN = "cpc.detection.scan"
 _NEVER = 1e-300  # as a prior; the log of 0 is an error
@@ -19,9 +19,9 @@ PARTS: dict[str, tuple[str, dict[str, object]]] = {
         "busy-cards",
         {f"{_SCAN}.spells._risk_from_activity": lambda spells: np.ones(len(spells.card))},
     ),
-    "waves in a community": ("regional-wave", {f"{_SCAN}.entrants._WAVES": _NEVER}),
+    "waves in a community": ("web-skimmer", {f"{_SCAN}.entrants._WAVES": _NEVER}),
     "standing risks": (
-        "niche-merchant",
+        "niche in one town",
         {f"{_SCAN}.entrants._RISKY_SITES": _NEVER, f"{_SCAN}.entrants._RISKY_COMMUNITIES": _NEVER},
     ),
     "card testing": ("card-testing", {f"{_SCAN}.contest.is_card_testing": lambda *_: False}),
@@ -32,9 +32,7 @@ PARTS: dict[str, tuple[str, dict[str, object]]] = {
             f"{_SCAN}.rounds.fraud_outlets": _no_rogue_outlets,
         },
     ),
-    "explaining away": ("neighbours", {f"{_SCAN}.contest._apply": lambda *_: None}),
-    "terminals and chains": (
-        "chain-breach",
-        {f"{_SCAN}.sites._KIND_PRIOR": {"merchant": 1.0, "terminal": _NEVER, "group": _NEVER}},
-    ),
+    "explaining away": ("bin-attack", {f"{_SCAN}.contest._apply": lambda *_: None}),
+    "chains": ("a chain of small shops", {f"{_SCAN}.sites._KIND_PRIOR": sites._KIND_PRIOR | {"group": _NEVER}}),
+    "terminals": ("one of 60 terminals", {f"{_SCAN}.sites._KIND_PRIOR": sites._KIND_PRIOR | {"terminal": _NEVER}}),
 }

@@ -12,13 +12,32 @@ from benchmarks.ablations import PARTS
 from benchmarks.writing import table, verdict, write_report
 from cpc.detection.methods import find_method
 from cpc.detection.protocol import Method
-from cpc.scenario.loading import load_scenario, parse_overrides
+from cpc.scenario.loading import load_scenario
 from cpc.screening.nuisance import varied
 from cpc.screening.trial import Job, run_job
 from cpc.seeds import derive
 
 WORLDS, MOST_CARDS = 4, 10_000
 SEED = 0
+
+# In the built-in traps one part of scan can stand in for another. Each of these worlds needs one part alone.
+VARIANTS = {
+    "niche in one town": ("niche-merchant", {"merchants.regions": 1}),
+    "a chain of small shops": (
+        "chain-breach",
+        {"merchants.size_curve": [[0, 1]], "breaches.shops": 1, "breaches.used": 0.03, "breaches.victims": 70},
+    ),
+    "one of 60 terminals": (
+        "terminal-skimmer",
+        {
+            "merchants.regions": 1,
+            "merchants.terminals": 60,
+            "merchants.categories.least_terminals": 60,
+            "breaches.used": 0.6,
+            "breaches.victims": 18,
+        },
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -63,8 +82,11 @@ LIMITS = {
     "tiny-merchant": Limits(2, 1),
     "twice-exposed": Limits(3, 1),
     "web-skimmer": Limits(2, 1),
+    "niche in one town": Limits(3, 3),
+    "a chain of small shops": Limits(3, 2),
+    "one of 60 terminals": Limits(3, 2),
 }
-OVERALL = Limits(83, 60, 5)
+OVERALL = Limits(94, 71, 5)
 
 
 @dataclass(frozen=True)
@@ -86,8 +108,7 @@ class Tally:
 
 
 def tally(case: str, method: Method, seed: int = SEED) -> Tally:
-    name, *changes = case.split()
-    scenario = load_scenario(name, parse_overrides(changes))
+    scenario = load_scenario(*VARIANTS.get(case, (case, {})))
     scenario = load_scenario(scenario, {"consumers.count": min(scenario.consumers.count, MOST_CARDS)})
     total = Tally()
     for world in range(WORLDS):
@@ -110,12 +131,12 @@ def overall(tallies: dict[str, Tally]) -> Tally:
 
 
 def first_fault(method: Method, likeliest: str) -> str | None:
-    """Stops as soon as the gate has failed."""
+    """The gate, starting with its `likeliest` case to fail, and stopping as soon as one has."""
     tallies = {}
     for name in dict.fromkeys([likeliest, *LIMITS]):
         tallies[name] = tally(name, method)
         for fault in tallies[name].faults(LIMITS[name]):
-            return f"`{name}`: {fault}"
+            return f"{name}: {fault}"
     return next((f"overall: {fault}" for fault in overall(tallies).faults(OVERALL)), None)
 
 
