@@ -34,6 +34,8 @@ def command(
             f"{counted(result.frauds, 'fraud')}, "
             f"{counted(len(result.truth.breaches), 'breach', 'breaches')}. Wrote {out}{', with report.html' * report}."
         )
+        if export:
+            say("It holds a file per day in transactions/, claims.csv and cards.csv. The answers are in truth/.")
 
     overrides = parse_overrides(set or [])
     run(lambda: cpc.simulate(scenario, out, overrides=overrides, export=export, report=report, **options), show, json)

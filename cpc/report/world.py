@@ -5,6 +5,8 @@ from cpc.report.page import Row, render
 from cpc.scenario.settings import Scenario
 from cpc.screening.portrait import Portrait
 
+_IDS_SHOWN = 8
+
 
 def world_page(scenario: Scenario, rows: int, frauds: int, portrait: Portrait, run: Row) -> str:
     breaches = portrait.breaches.sort("victims", descending=True)
@@ -47,8 +49,8 @@ def world_page(scenario: Scenario, rows: int, frauds: int, portrait: Portrait, r
         )
     listed = [
         [
-            breach["kind"],
-            ", ".join(map(str, breach["merchants"][:8])),
+            _what_happened(breach),
+            _some_of(breach["merchants"]),
             f"{breach['leak_start']} to {breach['leak_end']}",
             f"{breach['exploit_start']} to {breach['exploit_end']}",
             f"{breach['exposed_cards']:,}",
@@ -65,3 +67,14 @@ def world_page(scenario: Scenario, rows: int, frauds: int, portrait: Portrait, r
         drawn=drawn,
         breaches=listed,
     )
+
+
+def _what_happened(breach: Row) -> str:
+    modes = f" ({', '.join(breach['entry_modes'])})" if breach["entry_modes"] else ""
+    fraud = "" if breach["fraud"] == "any" else f", then {breach['fraud']} fraud"
+    return f"{breach['kind']}{modes}{fraud}"
+
+
+def _some_of(ids: list[int]) -> str:
+    shown = ", ".join(map(str, ids[:_IDS_SHOWN]))
+    return shown if len(ids) <= _IDS_SHOWN else f"{shown} and {len(ids) - _IDS_SHOWN:,} more"
