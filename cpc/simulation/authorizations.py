@@ -10,7 +10,7 @@ from cpc.simulation.bin_attacks import Guesses
 from cpc.simulation.cards import Cards
 from cpc.simulation.clock import NEVER
 from cpc.simulation.entry_modes import KEYED, ONLINE, STORED, SUBSCRIPTION, SWIPE, draw_modes
-from cpc.simulation.frauds import CAUSES, Frauds, mark_rows
+from cpc.simulation.frauds import CAUSES, Frauds
 from cpc.simulation.issuer import MAX_CARDS_PER_CONSUMER, Outcome
 from cpc.simulation.merchants import NONE
 from cpc.simulation.plan import Population
@@ -164,8 +164,8 @@ def _accompanying_rows(
     """Copies of purchases, thieves' too: a declined first try or a pre-authorisation before, a credit after."""
     scenario, clock, payments = population.scenario, population.clock, population.scenario.payments
 
-    def some(chance: float) -> Array:
-        return mark_rows(np.array([0]), np.array([len(rows)]), chance, rng)[0]
+    def some(chance: float | Array) -> Array:
+        return np.flatnonzero(rng.random(len(rows), np.float32) < chance)
 
     def copies(of: Array, second: Array, kind: str, amount: pl.Expr, response: Array | int = 0) -> pl.DataFrame:
         consumer = purchases.consumer_of(of)
@@ -185,9 +185,7 @@ def _accompanying_rows(
 
     amount = pl.col("^amount$")  # as a pattern, it matches nothing in a world without amounts
     chances = np.array([kind.preauthorised for kind in scenario.merchants.categories] or [0], np.float32)
-    chance = looked_up(chances[population.merchants.category], purchases.merchant)
-    held = np.flatnonzero(chance)
-    held = held[rng.random(len(held), np.float32) < chance[held]]
+    preauthorised = some(looked_up(chances[population.merchants.category], purchases.merchant))
     declined = some(payments.declines)
     online, in_shops = (_responses(usual, len(declined), rng) for usual in (_DECLINES_ONLINE, _DECLINES_IN_SHOPS))
     responses = np.where(population.merchants.online[purchases.merchant[declined]], online, in_shops)
@@ -196,7 +194,7 @@ def _accompanying_rows(
     refunded = np.setdiff1d(some(payments.refunds), np.concatenate([claimed, reversed_]), assume_unique=True)
     refund_day = purchases.second[refunded] + rng.integers(*_REFUND_DAYS, len(refunded)) * DAY_SECONDS
     return [
-        copies(held, moments(held, -1), "preauth", amount * 0 + _PREAUTH_AMOUNT),
+        copies(preauthorised, moments(preauthorised, -1), "preauth", amount * 0 + _PREAUTH_AMOUNT),
         copies(declined, moments(declined, -1), "purchase", amount, responses),
         copies(reversed_, moments(reversed_, 1), "reversal", -amount),
         copies(refunded, clock.same_day(refund_day, rng), "refund", -amount),

@@ -1,6 +1,7 @@
 """The cards that one block's consumers hold, one after another."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Cards:
         closed_at = np.minimum(replaced_at, leaves_at[consumer])
         return cls(consumer, earlier_cards, issued_at, closed_at, labels, first_consumer)
 
-    @property
+    @cached_property
     def numbers(self) -> Array:
         return self.number(self.consumer, self.earlier_cards)
 

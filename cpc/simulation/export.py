@@ -49,6 +49,9 @@ def write_export(scenario: Scenario, seed: int, folder: Path, run: Mapper) -> tu
     rows, exposed, frauds = zip(*tracked(written, "Simulating", len(blocks)), strict=True)
 
     (folder / "transactions").mkdir()
+    header = _scan(parts / "0").head(0).collect()
+    for day in pl.date_range(scenario.start, scenario.end, eager=True):
+        (folder / "transactions" / f"{day}.csv").write_bytes(header.write_csv().encode())
     for span in tracked(spans, "Writing daily files", len(spans)):
         _append_to_days(_scan(parts / str(span)).collect(), folder / "transactions")
         shutil.rmtree(parts / str(span))
@@ -131,4 +134,4 @@ def _append_to_days(rows: pl.DataFrame, folder: Path) -> None:
         some = rows[order[first : first + _WRITTEN_ROWS]]
         for (day,), own in some.group_by(pl.col("timestamp").dt.date().alias("day")):
             with (folder / f"{day}.csv").open("ab") as file:
-                own.write_csv(file, include_header=file.tell() == 0, datetime_format=TIME_FORMAT, float_precision=2)
+                own.write_csv(file, include_header=False, datetime_format=TIME_FORMAT, float_precision=2)

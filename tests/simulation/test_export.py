@@ -98,6 +98,16 @@ def test_any_scenario_exports_and_a_later_world_leaves_none_of_it(tmp_path):
     assert not list(tmp_path.rglob("*.csv"))
 
 
+def test_a_day_without_rows_has_a_file_with_only_the_header(tmp_path):
+    world = cpc.simulate(
+        "dunning", tmp_path, overrides={"consumers.count": 1, "consumers.daily_rate": 1e-9}, export=True
+    )
+    assert world.transactions.collect().is_empty()
+    assert [path.read_text() for path in (tmp_path / "transactions").iterdir()] == [
+        "card,merchant,timestamp,transaction_id\n"
+    ] * 89
+
+
 def test_an_export_that_cannot_be_written_is_refused(tmp_path):
     with pytest.raises(cpc.CpcError, match="Give a folder"):
         cpc.simulate("dunning", export=True)
