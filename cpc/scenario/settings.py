@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 FORMAT_VERSION = 1
 MAX_DAYS = 3_660
-MAX_NAMED_MERCHANTS = 500_000
-MAX_GUESSES = 2_000_000
+MAX_NAMED_MERCHANTS = 100_000
+MAX_GUESSES = 500_000
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Traffic = Annotated[float, Field(gt=0, le=0.9)]

@@ -27,6 +27,7 @@ _QUALIFIERS = """
 _BRAND_ENDS = "MART EXPRESS DEPOT STOP MARKET OUTLET PLUS"
 _FACILITATORS = ("SQ *", "PAYPAL *", "TST* ", "SUMUP *")
 _SHORT_WIDTH = 12
+_AT_ONCE = 20_000  # names that are spelled in every way at once, which bounds the memory
 _OTHER_SPELLING = 0.3  # the share of a respelled merchant's rows that have its second spelling
 
 _NAME = pl.col("name")
@@ -54,13 +55,16 @@ class Names:
         # A shop's first id has its plain name; its other ids may be spelled in any way.
         first = np.where(np.diff(owners, prepend=NONE) > 0, 0, rng.integers(0, len(_SPELLINGS), len(owners)))
         others = (first[:, None] + rng.integers(1, len(_SPELLINGS), (len(owners), 2))) % len(_SPELLINGS)
-        spelling = np.column_stack([first, others]).ravel()
-        table = _plain_names(scenario, merchants, rng)[np.repeat(owners, 3)].with_columns(spelling=spelling)
-        spelled = pl.coalesce(pl.when(spelling=number).then(way) for number, way in enumerate(_SPELLINGS))
+        wanted_ways = pl.DataFrame({"owner": np.repeat(owners, 3), "way": np.column_stack([first, others]).ravel()})
+        plain = _plain_names(scenario, merchants, rng)
+        spelled = pl.coalesce(pl.when(way=number).then(way) for number, way in enumerate(_SPELLINGS))
         shown = (pl.col("prefix") + spelled).str.head(wanted.name_width).str.strip_chars()
+        spellings = pl.concat(
+            plain[some["owner"]].hstack(some).select(shown).to_series() for some in wanted_ways.iter_slices(_AT_ONCE)
+        )
         days = rng.integers(0, scenario.days, count)
         renamed_at = np.where(rng.random(count) < wanted.renamed, clock.first + days * DAY_SECONDS, NEVER)
-        return cls(table.select(shown).to_series().rechunk(), renamed_at, rng.random(count) < wanted.respelled)
+        return cls(spellings.rechunk(), renamed_at, rng.random(count) < wanted.respelled)
 
     def of(self, merchant: Array, id_entry: Array, second: Array, rng: np.random.Generator) -> pl.Series:
         entry = 3 * id_entry + (second >= looked_up(self.renamed_at, merchant))
