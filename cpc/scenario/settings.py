@@ -429,6 +429,8 @@ class Scenario(Section):
         for feature, used in need_online.items():
             if used and not self.consumers.online_share:
                 raise ValueError(f"{feature} needs online merchants; set consumers.online_share above 0")
+        if any(breach.new_id for breach in self.breaches) and not self.identity.new_ids:
+            raise ValueError("new_id would give the breach away if no other id changed; set identity.new_ids above 0")
         if self.identity.several_ids and self.merchants.terminals < 2:
             raise ValueError("identity.several_ids divides a shop's terminals; set merchants.terminals to 2 or more")
         if self.identity.names and self.merchants.count > MAX_NAMED_MERCHANTS:

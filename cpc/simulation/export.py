@@ -78,7 +78,7 @@ def scan_export(folder: Path) -> pl.LazyFrame:
 
 
 def card_numbers(cards: Array) -> Array:
-    """Sixteen digits: a BIN that is kept for tests, the card's id in nine digits, and Luhn's check digit."""
+    """Sixteen digits: a BIN that is usual in test data, the card's id in nine digits, and Luhn's check digit."""
     body = _TEST_BIN * 10**9 + cards.astype(np.int64)
     digits = body[:, None] // 10 ** np.arange(15) % 10
     digits[:, ::2] *= 2

@@ -345,6 +345,7 @@ def test_any_mix_of_features_gives_a_consistent_world(overrides, seed):
         ("dunning", {"background.bin_attacks": [{}]}, "needs online merchants"),
         ("skimmer", {"breaches.kind": "processor"}, "merchants.processors"),
         ("skimmer", {"breaches.leak_start": "2025-12-20"}, "warm_up_days"),
+        ("skimmer", {"breaches.new_id": True}, "give the breach away"),
         ("skimmer", {"identity.renamed": 0.5}, "set names to true"),
     ],
 )
