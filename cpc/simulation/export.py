@@ -26,7 +26,7 @@ from cpc.simulation.world import TIME_FORMAT, scan_text
 from cpc.tables import Array
 
 CLAIMS_FILE, CARDS_FILE = "claims.csv", "cards.csv"
-MAX_EXPORT_ROWS = 200_000_000  # the temporary files grow in number with the square of the rows
+MAX_EXPORT_ROWS = 100_000_000  # the temporary files grow in number with the square of the rows
 _TEST_BIN = 400_000
 # Rows are put in order of time, and then written, this many at once, which bounds the memory.
 _SPAN_ROWS, _WRITTEN_ROWS = 300_000, 50_000
