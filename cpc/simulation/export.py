@@ -49,11 +49,11 @@ def write_export(scenario: Scenario, seed: int, folder: Path, run: Mapper) -> tu
     rows, exposed, frauds = zip(*tracked(written, "Simulating", len(blocks)), strict=True)
 
     (folder / "transactions").mkdir()
-    header = _scan(parts / "0").head(0).collect()
+    header = _read(parts / "0").clear()
     for day in pl.date_range(scenario.start, scenario.end, eager=True):
         (folder / "transactions" / f"{day}.csv").write_bytes(header.write_csv().encode())
     for span in tracked(spans, "Writing daily files", len(spans)):
-        _append_to_days(_scan(parts / str(span)).collect(), folder / "transactions")
+        _append_to_days(_read(parts / str(span)), folder / "transactions")
         shutil.rmtree(parts / str(span))
     claims = _scan(parts / "claims").sort("reported_at", "transaction_id").with_row_index("claim_id", 1)
     claims.sink_csv(folder / CLAIMS_FILE, datetime_format=TIME_FORMAT)
@@ -113,7 +113,7 @@ def _write_parts(
     order = rows["timestamp"].arg_sort()
     edges = [0, *rows["timestamp"].gather(order).search_sorted(later_spans, "left"), len(rows)]
     for span, (first, last) in enumerate(pairwise(edges)):
-        rows[order[first:last]].write_parquet(parts / str(span) / name, compression="lz4", statistics=False)
+        rows[order[first:last]].write_ipc_stream(parts / str(span) / f"{number:06}.arrows")
     return len(rows), block.exposed, block.frauds
 
 
@@ -126,6 +126,11 @@ def _card_table(cards: Cards, clock: Clock) -> pl.DataFrame:
 
 def _scan(folder: Path) -> pl.LazyFrame:
     return pl.scan_parquet(sorted(folder.iterdir()), glob=False)
+
+
+def _read(span: Path) -> pl.DataFrame:
+    """A span's parts are many and small, and an Arrow stream costs a third of a Parquet file to write and read."""
+    return pl.concat(pl.read_ipc_stream(path.read_bytes()) for path in sorted(span.iterdir()))
 
 
 def _append_to_days(rows: pl.DataFrame, folder: Path) -> None:
