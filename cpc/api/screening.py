@@ -13,6 +13,7 @@ from cpc.api.results import ReportedResult, run_record
 from cpc.detection.methods import BUILT_IN, MethodSource
 from cpc.errors import require
 from cpc.progress import notice
+from cpc.masking import masked
 from cpc.scenario.loading import ScenarioSource
 from cpc.screening.background import prepare_background
 from cpc.screening.campaign import Campaign, Rules, contestants
@@ -85,7 +86,8 @@ def screen(
             if any(breach.entry_modes for variant in variants for breach in variant.scenario.breaches):
                 notice("Entry modes are left out of --background, so a planted breach captures every purchase.")
             with open_input(background, options) as opened:
-                own_data, read = prepare_background(opened.engine, runner.scratch), opened.settings
+                own_data = prepare_background(opened.engine, runner.scratch)
+                read = opened.settings | {"notes": masked(opened.intake.notes())}
         leaderboard = Campaign(variants, entered, rules, own_data, runner, journal).run()
     settings: dict[str, Any] = {
         "scenarios": list(dict.fromkeys(variant.scenario.name for variant in variants)),
