@@ -12,8 +12,8 @@ from cpc.api.inputs import InputOptions, Source, as_list, compute_from, open_inp
 from cpc.api.results import ReportedResult, run_record
 from cpc.detection.methods import BUILT_IN, MethodSource
 from cpc.errors import require
-from cpc.progress import notice
 from cpc.masking import masked
+from cpc.progress import notice
 from cpc.scenario.loading import ScenarioSource
 from cpc.screening.background import prepare_background
 from cpc.screening.campaign import Campaign, Rules, contestants
