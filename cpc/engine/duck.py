@@ -72,6 +72,8 @@ class DuckEngine(Engine):
         self.execute(f"CREATE OR REPLACE {'TABLE' if keep else 'VIEW'} {name} AS {sql}", f"The step '{name}'")
 
     def register(self, name: str, frame: Any) -> None:
+        if isinstance(frame, pl.DataFrame):
+            frame = frame.cast({pl.Null: pl.String})  # DuckDB refuses polars' columns of only nulls
         is_pandas = type(frame).__module__.startswith("pandas")
         with _explained("Reading the data frame"):
             self.connection.register("incoming", frame if is_pandas else _Stream(frame))
@@ -79,7 +81,16 @@ class DuckEngine(Engine):
         self.connection.unregister("incoming")
 
     def register_parquet(self, name: str, paths: Sequence[Path]) -> None:
-        self.define(name, f"SELECT *, file_index FROM read_parquet({file_list(paths)}, hive_partitioning = false)")
+        read = "FROM read_parquet({}, hive_partitioning = false)".format
+        sql = f"SELECT *, file_index {read(file_list(paths))}"
+        if "file_index" in map(str.lower, self.query(f"DESCRIBE {read(file_list(paths[:1]))}")["column_name"]):
+            # The files' own column hides DuckDB's.
+            each = (f"SELECT * REPLACE ({n} AS file_index) {read(file_list([path]))}" for n, path in enumerate(paths))
+            sql = " UNION ALL ".join(each)
+        self.define(name, sql)
+
+    def columns(self, relation: str) -> list[str]:
+        return self.query(f"DESCRIBE SELECT * FROM {relation}")["column_name"].to_list()
 
     def sample(self, relation: str, rows: int, step: str) -> pl.DataFrame:
         columns = {}

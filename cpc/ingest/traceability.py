@@ -22,18 +22,21 @@ def why_untraceable(engine: Engine, intake: Intake, by_scan: bool) -> str | None
     if not intake.frauds:
         left_out = sum((intake.claims or {}).get(reason, 0) for reason in ("not_fraud", "outside_where"))
         return f"No fraud is left to trace, with {counted(left_out, 'claim')} left out." if left_out else None
-    engine.define("victims", "SELECT card, min(moment) AS first FROM transactions WHERE fraud GROUP BY card", keep=True)
+    engine.define(
+        "first_fraud", "SELECT card, min(moment) AS first FROM transactions WHERE fraud GROUP BY card", keep=True
+    )
     engine.define(
         "shared_merchants",
         """SELECT merchant FROM transactions WHERE NOT fraud AND merchant IS NOT NULL
            GROUP BY merchant HAVING min(card) <> max(card)""",
         keep=True,
     )
-    victims = engine.count("victims")
+    victims = engine.count("first_fraud")
     with_purchases, with_earlier, traceable = engine.query("""
         SELECT count(DISTINCT t.card) AS a, count(DISTINCT CASE WHEN t.moment <= v.first THEN t.card END) AS b,
                count(DISTINCT CASE WHEN t.moment <= v.first AND m.merchant IS NOT NULL THEN t.card END) AS c
-        FROM transactions t JOIN victims v ON t.card = v.card LEFT JOIN shared_merchants m ON t.merchant = m.merchant
+        FROM transactions t JOIN first_fraud v ON t.card = v.card
+        LEFT JOIN shared_merchants m ON t.merchant = m.merchant
         WHERE NOT t.fraud""").row(0)
     of_victims = f"of the {counted(victims, 'card')} with fraud"
     if victims < LEAST_VICTIMS:

@@ -225,3 +225,11 @@ def test_honest_ids_that_end_in_zeros_are_kept(load, export, saved):
 def test_cards_that_lost_their_zeros_halfway_are_refused(load, rows, saved):
     with pytest.raises(cpc.CpcError, match="leading zeros"):
         load(saved(rows.with_columns(card=pl.when(EARLY).then(CARD.cast(str).str.zfill(6)).otherwise(CARD.cast(str)))))
+
+
+@pytest.mark.parametrize("in_files", [False, True])
+def test_columns_that_play_no_role_change_nothing(load, rows, tmp_path, in_files):
+    wider = rows.with_columns(file_index=pl.int_range(pl.len()), note=None, file=pl.lit("a"))
+    wider[:5000].write_parquet(tmp_path / "a.parquet")
+    wider[4000:].write_parquet(tmp_path / "b.parquet")
+    assert_same(load(tmp_path if in_files else wider)[0], rows)

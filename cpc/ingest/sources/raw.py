@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from cpc.engine.base import Engine, QueryError, identifier, is_spark_frame, literal, literals
+from cpc.engine.base import Engine, QueryError, identifier, is_spark_frame, literal, literals, select_list
 from cpc.engine.duck import file_list
 from cpc.errors import CpcError, require
 from cpc.ingest.sources.delimited import MAX_COLUMNS, SAMPLE_ROWS, SEPARATORS, HeaderScore, Layout, read_as, sniff
@@ -62,11 +62,12 @@ def _frame(engine: Engine, name: str, source: Any) -> Raw:
         f"The input is a {type(source).__name__}. Give a path, or a polars, pandas, Arrow or Spark frame.",
     )
     engine.register(f"{name}_rows", frame)
-    engine.define(f"{name}_frame", f"SELECT *, 0 AS file_index FROM {name}_rows")
+    columns = {column: identifier(column) for column in engine.columns(f"{name}_rows")}
+    engine.define(f"{name}_frame", f"SELECT {select_list(columns | {'file_index': '0'})} FROM {name}_rows")
     kinds = frame.schema.types if hasattr(frame, "column_names") else getattr(frame, "dtypes", [])
     zones = [getattr(kind, "tz", None) or getattr(kind, "time_zone", None) for kind in kinds]
     raw = _typed(engine, "the data frame", f"{name}_frame", ())
-    by_column = dict(zip(raw.sample.columns, zones, strict=False))
+    by_column = dict(zip(columns, zones, strict=False))
     return replace(raw, zones=_zone_names(by_column), on_spark=is_spark_frame(frame))
 
 
