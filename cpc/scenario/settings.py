@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 FORMAT_VERSION = 1
 MAX_DAYS = 3_660
@@ -18,6 +18,15 @@ Weight = Annotated[float, Field(ge=0, le=1e6)]
 Shape = Annotated[float, Field(ge=0.1, le=1_000)]
 EntryMode = Literal["chip", "contactless", "wallet", "swipe", "keyed", "online", "stored"]
 ONLINE_MODES = ("online", "stored")
+
+
+def _rising(quantiles: tuple[float, ...]) -> tuple[float, ...]:
+    if list(quantiles) != sorted(quantiles):
+        raise ValueError("quantiles can't fall; list the days from the least to the most")
+    return quantiles
+
+
+DelayCurve = Annotated[tuple[Days, ...], AfterValidator(_rising)]
 
 
 class Section(BaseModel):
@@ -186,7 +195,7 @@ class Breach(CashOut):
     exploit_end: date | None = None
     delay_days: Days = 14
     delay_shape: Shape = 3
-    delay_curve: tuple[Days, ...] = Field((), max_length=1_000)
+    delay_curve: DelayCurve = Field((), max_length=1_000)
     use_days: Days = 0
     fraud_rate: Share | None = None
 
@@ -303,7 +312,7 @@ class Issuer(Section):
     disputes: Share = 0
     report_delay_days: Days = 0
     report_delay_shape: Shape = 2
-    report_delay_curve: tuple[Days, ...] = Field((), max_length=1_000)
+    report_delay_curve: DelayCurve = Field((), max_length=1_000)
     reissue: bool = False
     missing_merchant: Share = 0
     hidden_columns: tuple[Literal["terminal", "chain", "category", "region", "online", "entry_mode"], ...] = ()

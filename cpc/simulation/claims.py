@@ -38,7 +38,7 @@ def claims_on(rows: pl.DataFrame, scenario: Scenario, rng: np.random.Generator) 
 
 def _fraud_reason(columns: list[str]) -> pl.Expr:
     """From the row alone, so that a false claim has the same code as a true one."""
-    absent, swiped = pl.lit(True), pl.lit(False)
+    absent, swiped = pl.lit(False), pl.lit(False)
     if "entry_mode" in columns:
         absent, swiped = pl.col("entry_mode").is_in(ONLINE_MODES), pl.col("entry_mode") == "swipe"
     elif "online" in columns:

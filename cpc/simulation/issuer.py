@@ -56,24 +56,24 @@ def settle(frauds: Frauds, issuer: Issuer, end: int, rng: np.random.Generator) -
     reported[reported >= end] = NEVER
     if not issuer.reissue:
         return Outcome(frauds, reported, np.empty(0, np.int64), np.empty(0, np.int64), Frauds.joined([]))
-    alive, closes_at = _close_cards(frauds.consumer, frauds.second, frauds.stolen_at.astype(np.int64), reported)
+    alive, closes_at = _close_cards(frauds.consumer, frauds.second, frauds.stolen_at.astype(np.int64), reported, NEVER)
     closing = closes_at < NEVER
     refused = frauds[~alive & (frauds.row < 0)]
     return Outcome(frauds[alive], reported[alive], frauds.consumer[closing], closes_at[closing], refused)
 
 
 @kernel
-def _close_cards(consumer: Array, second: Array, stolen_at: Array, reported: Array) -> tuple[Array, Array]:
+def _close_cards(consumer: Array, second: Array, stolen_at: Array, reported: Array, never: int) -> tuple[Array, Array]:
     """Which frauds find their card still open, and the closing time that each card's earliest report sets."""
     alive, closes_at = np.empty(len(consumer), np.bool_), np.empty(len(consumer), np.int64)
-    pending, last_closed, cards = -1, -NEVER, 1
+    pending, last_closed, cards = -1, -never, 1
     for fraud in range(len(consumer)):
         if fraud and consumer[fraud] != consumer[fraud - 1]:
-            pending, last_closed, cards = -1, -NEVER, 1
+            pending, last_closed, cards = -1, -never, 1
         if pending >= 0 and second[fraud] >= closes_at[pending]:
             pending, last_closed, cards = -1, closes_at[pending], cards + 1
-        alive[fraud], closes_at[fraud] = stolen_at[fraud] >= last_closed, NEVER
-        if alive[fraud] and reported[fraud] < NEVER and cards < MAX_CARDS_PER_CONSUMER:
+        alive[fraud], closes_at[fraud] = stolen_at[fraud] >= last_closed, never
+        if alive[fraud] and reported[fraud] < never and cards < MAX_CARDS_PER_CONSUMER:
             pending = fraud if pending < 0 else pending
             closes_at[pending] = min(closes_at[pending], reported[fraud] + 1)
     return alive, closes_at

@@ -48,3 +48,8 @@ def test_the_docs_list_every_setting():
 
     documented = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/scenarios.md").read_text()))))
     assert set(names(Scenario)) <= documented
+
+
+def test_a_falling_delay_curve_is_refused():
+    with pytest.raises(CpcError, match="quantiles can't fall"):
+        load_scenario("dunning", {"issuer.report_delay_curve": [9, 1]})
