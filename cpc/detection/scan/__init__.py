@@ -1,6 +1,5 @@
-"""The default method. docs/scan.md explains it.
+"""The default method: a competing-risks model of fraud. docs/scan.md gives its formulas.
 
-Each card has a usual risk of fraud. A leak says that the cards seen at one site on some days then met several times
-that risk. The evidence is averaged over all such days, and has to beat the rival explanations of the same victims:
-other sites, a wave in one community, customers who are always at risk, and thieves testing cards.
+A card's hazard of fraud is a background plus one term for each cause that exposed it. A cause, such as a leak or a
+wave, is accepted where it raises the likelihood by more than its prior costs. method.py has the steps in order.
 """

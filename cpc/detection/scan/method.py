@@ -1,39 +1,66 @@
 """The steps of `scan`, in order."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import polars as pl
 
-from cpc.detection.protocol import Ranking, Settings
-from cpc.detection.scan.communities import Communities
-from cpc.detection.scan.contest import Contest
-from cpc.detection.scan.entrants import enter_communities
-from cpc.detection.scan.findings import list_findings
-from cpc.detection.scan.known import explain_known
-from cpc.detection.scan.rounds import fill_list, open_scene, weigh_sites
-from cpc.detection.scan.shortlist import Reach
-from cpc.detection.scan.sites import NONE
-from cpc.detection.scan.suspects import conclude
+from cpc.detection.protocol import CARDS_AT_RISK, Ranking, Settings
+from cpc.detection.scan.data.portfolio import Portfolio
+from cpc.detection.scan.data.sites import NONE
+from cpc.detection.scan.results.cases import build_case, fully_counted
+from cpc.detection.scan.results.findings import list_findings
+from cpc.detection.scan.results.suspects import describe, ranked_leaks
+from cpc.detection.scan.search.odds import verdicts
+from cpc.detection.scan.search.rounds import Search
+from cpc.detection.scan.settings import BUDGET, PRIORS, Budget, Priors
 from cpc.engine.base import Engine
 from cpc.progress import advance
+from cpc.tables import SUSPECTS
+
+_ONLY_VICTIMS = (
+    "Nearly every card here has fraud, as in an export of only victims. Without cards that stayed clean to compare "
+    "with, only the timing of the fraud can point to a merchant, so a leak may be missed and the expected victims are "
+    "too high."
+)
 
 
-def scan(engine: Engine, settings: Settings, reach: Reach = Reach.NEAR_MISSES) -> Ranking:
+def scan(engine: Engine, settings: Settings, priors: Priors = PRIORS, budget: Budget = BUDGET) -> Ranking:
     advance("Scanning", 0, 4)
-    if not (opened := open_scene(engine)):
+    portfolio = Portfolio.read(engine)
+    if portfolio is None:
         return Ranking.empty()
-    scene, outlets = opened
     advance("Scanning", 1, 4)
-    contest, communities = Contest(scene), Communities.of(scene.survey, scene.sites)
-    handled, notes = explain_known(contest, settings.known)
-    around = enter_communities(contest, communities)
+    search = Search.begin(portfolio, settings, priors, budget)
     advance("Scanning", 2, 4)
-    listed, scores = weigh_sites(contest, handled, reach)
-    fill_list(contest, handled, listed, scores, settings.top)
+    search.run()
+    search.fill_list(settings.top)
     advance("Scanning", 3, 4)
-    ranking = conclude(contest, settings, list_findings(contest, outlets, around), notes)
-    places = scene.sites.merchants.select(
-        pl.col("merchant", "chain").cast(pl.String), community=pl.Series(communities.of_merchant).replace(NONE, None)
-    )
+    ranking = _ranking(search, settings)
     advance("Scanning", 4, 4)
-    return replace(ranking, places=places)
+    return replace(ranking, settings={"priors": asdict(priors), "budget": asdict(budget)})
+
+
+def _ranking(search: Search, settings: Settings) -> Ranking:
+    portfolio, model, judged = search.portfolio, search.selection.model, verdicts(search.selection)
+    suspects, cases, at_risk = [], [], [CARDS_AT_RISK.to_frame()]
+    for rank, verdict in enumerate(ranked_leaks(judged, settings.top, portfolio), 1):
+        if verdict.log_odds > 0 and settings.cases:
+            verdict = fully_counted(verdict, portfolio)
+            case, cards = build_case(verdict, rank, portfolio, model.background, settings)
+            cases.append(case)
+            at_risk.append(cards)
+        suspects.append({"rank": rank} | describe(verdict, portfolio, model.background))
+    # A card that several leaks exposed is listed once, under the one that threatens it most.
+    cards = pl.concat(at_risk).sort("expected_loss", "card", descending=[True, False], maintain_order=True)
+    has_only_victims = portfolio.frauds["card"].n_unique() > 0.95 * len(portfolio.cards)
+    return Ranking(
+        suspects=pl.DataFrame(suspects, SUSPECTS),
+        findings=list_findings(judged, model, search.outlets, portfolio),
+        cards_at_risk=cards.unique("card", keep="first", maintain_order=True),
+        cases=cases,
+        notes=[*search.notes, _ONLY_VICTIMS] if has_only_victims else search.notes,
+        places=portfolio.sites.merchants.select(
+            pl.col("merchant", "chain").cast(pl.String),
+            community=pl.Series(search.communities.of_merchant).replace(NONE, None),
+        ),
+    )

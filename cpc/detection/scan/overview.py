@@ -6,14 +6,17 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from cpc.detection.scan.communities import Communities
-from cpc.detection.scan.contest import Contest
-from cpc.detection.scan.entrants import enter_communities
-from cpc.detection.scan.explanations import StandingRisk, Wave
-from cpc.detection.scan.rounds import open_scene, weigh_sites
-from cpc.detection.scan.shortlist import Reach
-from cpc.detection.scan.sites import NONE
-from cpc.detection.scan.suspects import victim_counts
+from cpc.detection.protocol import Settings
+from cpc.detection.scan.causes.standing_risk import RiskyCustomers
+from cpc.detection.scan.causes.wave import Wave
+from cpc.detection.scan.data.portfolio import Portfolio
+from cpc.detection.scan.data.sites import NONE
+from cpc.detection.scan.model.hazards import Model
+from cpc.detection.scan.results.counts import victim_counts
+from cpc.detection.scan.results.findings import wave_ticks
+from cpc.detection.scan.search.odds import verdicts
+from cpc.detection.scan.search.rounds import Search
+from cpc.detection.scan.settings import ALERTS_ONLY, PRIORS
 from cpc.engine.base import Engine
 from cpc.tables import Array, day_number
 
@@ -43,42 +46,46 @@ class Overview:
 
 def overview(engine: Engine) -> Overview:
     no_alerts = engine.query("SELECT 0 AS alert, merchant, day AS first_day, day AS last_day FROM transactions LIMIT 0")
-    if not (opened := open_scene(engine)):
+    portfolio = Portfolio.read(engine)
+    if portfolio is None:
         return Overview(no_alerts)
-    scene = opened[0]
-    spells, survey = scene.spells, scene.survey
-    contest, communities = Contest(scene), Communities.of(survey, scene.sites)
-    enter_communities(contest, communities)
-    weigh_sites(contest, {}, Reach.ALERTS)
+    search = Search.begin(portfolio, Settings(), PRIORS, ALERTS_ONLY)
+    search.run()
+    model, sites = search.selection.model, portfolio.sites
 
     def days(*ticks: int) -> list[int]:
-        return [day_number(survey.timeline.date(tick)) for tick in ticks]
+        return [day_number(portfolio.timeline.date(tick)) for tick in ticks]
 
-    def by_card(members: Array, since: Array | int) -> tuple[Array, Array]:
-        struck, expected = scene.exposure(members, since, spells.length, 1)
-        usual = expected * spells.activity_risk[members] / spells.risk[members]
-        victims, card = struck * spells.weight[members], spells.card[members]
-        return np.bincount(card, victims, len(survey.cards)), np.bincount(card, usual, len(survey.cards))
-
+    leaks = [one.fit for one in verdicts(search.selection) if one.fit.cause.kind == "leak" and one.log_odds > 0]
     alerts = [
-        (number, shop, *days(found.fit.start, found.fit.end))
-        for number, found in enumerate(contest.leaks)
-        for shop in scene.sites.table["merchant"].gather(found.fit.shops)
-        if found.log_odds > 0
+        (number, merchant, *days(fit.start, fit.end))
+        for number, fit in enumerate(leaks)
+        for merchant in sites.table["merchant"].gather(fit.shops)
     ]
-    victims, expected = by_card(np.arange(len(spells.card)), 0)
-    town = pl.Series(communities.widest_of_card).replace(NONE, None)
-    cards = survey.cards.select("card", town=town, victims=victims, expected=expected)
+    # Standing risks are part of ordinary life, so their victims stay in the counts.
+    ordinary = search.selection.without(fit for fit in model.accepted if fit.cause.kind == "standing-risk")
+    victims, expected = _by_card(ordinary, np.arange(len(model.intervals)), model.intervals.enters)
+    town = pl.Series(search.communities.widest_of_card).replace(NONE, None)
     waves, risky = [], []
-    for found in contest.accepted:
-        explanation, fit = found.explanation, found.fit
-        if isinstance(explanation, Wave):
-            counts = victim_counts(scene, fit, explanation)
-            excess = counts["fraud_cards"] - counts["expected_fraud_cards"]
-            waves.append((*days(fit.outcome.start, fit.outcome.stop - 1), excess))
-        elif isinstance(explanation, StandingRisk) and explanation.site is not None and not found.misread_as:
-            traffic = scene.sites.column("n")[explanation.site] / survey.cards["n"].sum()
-            risky.append(Customers(traffic, *by_card(fit.exposed[0], fit.exposed[1] + 1)))
+    for fit in model.accepted:
+        if isinstance(fit.cause, Wave):
+            counts = victim_counts(fit, model.background)
+            waves.append((*days(*wave_ticks(fit)), counts["fraud_cards"] - counts["expected_fraud_cards"]))
+        elif isinstance(fit.cause, RiskyCustomers):
+            traffic = sites.column("n")[fit.cause.site] / portfolio.cards["n"].sum()
+            risky.append(Customers(traffic, *_by_card(ordinary, fit.exposure.interval, fit.exposure.since)))
     return Overview(
-        pl.DataFrame(alerts, no_alerts.schema, orient="row"), cards, pl.DataFrame(waves, _WAVES, orient="row"), risky
+        pl.DataFrame(alerts, no_alerts.schema, orient="row"),
+        portfolio.cards.select("card", town=town, victims=victims, expected=expected),
+        pl.DataFrame(waves, _WAVES, orient="row"),
+        risky,
     )
+
+
+def _by_card(model: Model, interval: Array, since: Array) -> tuple[Array, Array]:
+    """Per card, over these risk intervals: the episodes that no cause explains, and those that the background expects."""
+    intervals, background = model.intervals, model.background
+    unexplained = np.append(background.hazard / model.hazard, 0)  # the last entry answers for NONE
+    expected = background.expected(interval, since, intervals.leaves[interval] + 1)
+    card, cards = intervals.card[interval], intervals.card.max() + 1
+    return np.bincount(card, unexplained[intervals.episode[interval]], cards), np.bincount(card, expected, cards)

@@ -1,0 +1,108 @@
+"""A leak: cards used at one site in one window were copied, and some of them see fraud later."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cpc.detection.entry_modes import CAPTURES, Capture, Mode
+from cpc.detection.scan.data.timeline import Timeline
+from cpc.detection.scan.data.visits import Visits
+from cpc.detection.scan.model import grids
+from cpc.detection.scan.model.background import Background
+from cpc.detection.scan.model.exposure import Exposure
+from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause, unclaimed
+from cpc.detection.scan.model.kinds import averaged, fit_kinds
+from cpc.detection.scan.model.likelihood import Likelihood
+from cpc.detection.scan.settings import Priors
+from cpc.tables import Array
+
+_MEDIAN_DELAYS, _DELAY_SPREADS = 1.5 * 1.7 ** np.arange(8), [0.45, 0.9]
+_LEAST_INTENSITY = 0.01
+_LEAST_TICKS_OF_FRAUD = 20  # a leak adds at least what the background gives in this time; less is a rough edge in it
+_CHEATING = 0.01  # the chance that a customer's fraud at the merchant itself is the merchant's own doing
+_PAUSE = 7  # the ticks between two leaks at one site
+
+
+def leak_grid(background: Background, timeline: Timeline, priors: Priors) -> grids.Grid:
+    least = float(np.clip(_LEAST_TICKS_OF_FRAUD * background.usual_hazard, _LEAST_INTENSITY, 0.5))
+    periods = grids.calendar_periods(timeline.length, timeline.origin, priors)
+    return grids.Grid(
+        *grids.leak_windows(timeline.length, timeline.origin, priors),
+        (
+            grids.visit_delays(_MEDIAN_DELAYS, _DELAY_SPREADS, background.reported, priors),
+            grids.dumps(periods, background.reported, priors),
+        ),
+        *grids.intensities(least, priors.intensity, priors.intensity_spread),
+    )
+
+
+@dataclass(eq=False)
+class Leak(SiteCause):
+    kind = "leak"
+
+    grid: grids.Grid
+    prior: float
+    traffic: Array  # each merchant's share of all purchases
+    cleared_until: int | None = None  # a check at this tick found nothing
+    _likelihoods: dict[object, dict[Capture, tuple[float, Likelihood]]] = field(default_factory=dict, init=False)
+
+    def fit(self, model: Model) -> Fit:
+        return self.fit_at(self.visits.shops, model)
+
+    def fit_at(self, shops: Array, model: Model) -> Fit:
+        """Averaged over what was captured, and the kind of fraud that followed."""
+        episodes, fits = model.intervals.episodes, []
+        for capture, (chance, likelihood) in self._by_capture(shops, model).items():
+            # Thieves spend at the shop that they stole from no more than anyone does.
+            shop = likelihood.exposure.shop[likelihood.exposure.victims]
+            is_there = episodes.shop[likelihood.episode] == shop
+            plausible = np.where(is_there, self.traffic[shop] / (self.traffic[shop] + _CHEATING), 1)
+            fit = fit_kinds(self, likelihood, model, capture.suits, plausible, self._window_factors(model.priors))
+            fits.append(replace(fit, log_odds=fit.log_odds + math.log(chance), capture=capture))
+        best = averaged(fits)
+        return replace(best, log_odds=best.log_odds + self.log_prior(model), shops=shops)
+
+    def log_prior(self, model: Model) -> float:
+        # One leak says little of others. Where ten were found, as many again are expected.
+        expected_more = model.leaks_found * min((model.leaks_found + 1) / 10, 1)
+        return math.log(self.prior * (1 + expected_more / model.priors.leaks))
+
+    def variants(self, fit: Fit) -> list[Cause]:
+        """A long window may span two leaks."""
+        if fit.end - fit.start < 4 * _PAUSE:
+            return []
+        middle = (fit.start + fit.end) // 2
+        sides = (self.visits.tick < middle - _PAUSE / 2, self.visits.tick > middle + _PAUSE / 2)
+        return [replace(self, visits=self.visits.where(side)) for side in sides]
+
+    def _window_factors(self, priors: Priors) -> Array | None:
+        if self.cleared_until is None:
+            return None
+        return np.where(self.grid.windows[:, 0] <= self.cleared_until, priors.cleared, 1)
+
+    def _by_capture(self, shops: Array, model: Model) -> dict[Capture, tuple[float, Likelihood]]:
+        claims = model.claims_on(self.visits)
+        key = (claims, shops.tobytes())
+        if key not in self._likelihoods:
+            visits = unclaimed(self.visits.where(np.isin(self.visits.shop, shops)), claims)
+            self._likelihoods[key] = {
+                capture: (chance, Likelihood(Exposure.of(captured(visits, capture), model.intervals), self.grid))
+                for capture, chance in _possible_captures(visits.mode).items()
+            }
+        return self._likelihoods[key]
+
+
+def captured(visits: Visits, capture: Capture) -> Visits:
+    return visits.where(np.array([mode in capture.modes for mode in Mode])[visits.mode])
+
+
+def _possible_captures(modes: Array) -> dict[Capture, float]:
+    """Those that would take some of these purchases, with their priors. Of two that take the same, the narrower."""
+    present = frozenset(np.flatnonzero(np.bincount(modes)).tolist())
+    alike: dict[frozenset[Mode], list[Capture]] = {}
+    for capture in CAPTURES:
+        if capture.modes & present:
+            alike.setdefault(capture.modes & present, []).append(capture)
+    weights = {min(same, key=lambda one: len(one.modes)): sum(one.weight for one in same) for same in alike.values()}
+    return {capture: weight / sum(weights.values()) for capture, weight in weights.items()} or {CAPTURES[0]: 1.0}

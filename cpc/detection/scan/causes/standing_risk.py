@@ -1,0 +1,51 @@
+"""A standing risk: a merchant's customers, or a community's cards, see more fraud at all times."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cpc.detection.scan.model.exposure import NEVER, Exposure
+from cpc.detection.scan.model.grids import lognormal_weights
+from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause, unclaimed
+
+_EXCESS = np.geomspace(0.2, 100, 32)  # the added hazard, as a multiple of the background
+_LOG_PRIOR = np.log(lognormal_weights(_EXCESS, median=2, spread=1.5))
+
+
+@dataclass(eq=False)
+class RiskyCustomers(SiteCause):
+    """Counted from each card's first visit, since a victim's history ends before any later one."""
+
+    kind = "standing-risk"
+
+    prior: float
+    _exposures: dict[object, Exposure] = field(default_factory=dict, init=False)
+
+    def fit(self, model: Model) -> Fit:
+        claims = model.claims_on(self.visits)
+        if claims not in self._exposures:
+            exposure = Exposure.of(unclaimed(self.visits, claims), model.intervals)
+            self._exposures[claims] = exposure.where(exposure.previous == NEVER)
+        return _fit(self, self._exposures[claims], self.prior, model)
+
+
+@dataclass(eq=False)
+class RiskyCommunity(Cause):
+    kind = "standing-risk"
+
+    exposure: Exposure
+    prior: float
+
+    def fit(self, model: Model) -> Fit:
+        return _fit(self, self.exposure, self.prior, model)
+
+
+def _fit(cause: Cause, exposure: Exposure, prior: float, model: Model) -> Fit:
+    background, episode = model.background, exposure.episode[exposure.victims]
+    expected = background.expected(exposure.interval, exposure.since, exposure.until) @ exposure.weight
+    ratio = background.hazard[episode] / model.hazard[episode]
+    terms = np.log1p(_EXCESS[:, None] * ratio).sum(axis=1) - _EXCESS * expected + _LOG_PRIOR
+    log_factor = float(np.logaddexp.reduce(terms))
+    hazard = np.exp(terms - log_factor) @ _EXCESS * background.hazard[episode]
+    return Fit(cause, log_factor + math.log(prior), exposure, 0, model.intervals.length - 1, given_hazard=hazard)

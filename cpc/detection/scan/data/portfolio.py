@@ -1,0 +1,90 @@
+"""The issuer's cards, sites and frauds, each summarised in one frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from cpc.detection.entry_modes import REMOTE, Mode, read_modes
+from cpc.detection.scan.data.queries import Queries
+from cpc.detection.scan.data.sites import Sites
+from cpc.detection.scan.data.timeline import Timeline
+from cpc.engine.base import Engine
+from cpc.errors import require
+
+MAX_SITES, MAX_CARDS = 2**24, 2**26  # so that a site, a tick and a card's risk interval fit in one 64-bit sort key
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Portfolio:
+    """Cards and units are numbered in the order of their `draw`. `n` counts rows; `first` and `last` are ticks."""
+
+    queries: Queries
+    timeline: Timeline
+    today: int  # the last tick with ordinary traffic; a few late rows may follow it
+    cards: pl.DataFrame  # card, number, n, remote, first, last, draw
+    guessed: pl.DataFrame  # card: numbers that were never approved, and so may be no cards at all
+    units: pl.DataFrame  # merchant, terminal, entry_mode, mode, chain, name, region, number, n, first, last
+    sites: Sites
+    frauds: pl.DataFrame  # card (its number), shop (its merchant's site), tick, mode, amount, currency, report_days
+
+    @classmethod
+    def read(cls, engine: Engine) -> "Portfolio | None":
+        """None where no row names a merchant."""
+        queries = Queries(engine)
+        units = queries.units()
+        if not units["merchant"].count():
+            return None
+        timeline = Timeline.spanning(*units.select(pl.min("first_moment"), pl.max("last_moment")).row(0))
+        absent = [name for name in ("terminal", "entry_mode", "chain", "name", "region") if name not in units.columns]
+        units = units.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
+        modes = read_modes(units["entry_mode"].drop_nulls().unique().cast(pl.String).sort().to_list())
+        units = _numbered(units.drop_nulls("merchant"), timeline, queries.unit_keys).with_columns(mode=_mode(modes))
+        sites = Sites.of(units)
+
+        cards = queries.cards([value for value, mode in modes.items() if mode in REMOTE])
+        # An export of declined rows alone has no approved card to tell guesses from.
+        is_guessed = (pl.col("approved") == 0) & (pl.col("approved").max() > 0)
+        guessed, cards = cards.filter(is_guessed), _numbered(cards.filter(~is_guessed), timeline, ["card"])
+        for count, most, what in ((len(sites), MAX_SITES, "merchants and terminals"), (len(cards), MAX_CARDS, "cards")):
+            require(count <= most, f"scan is limited to {most:,} {what}. Narrow the data with --where.")
+
+        frauds = (
+            queries.frauds(timeline)
+            .join(cards.select("card", "number"), on="card")
+            .join(sites.merchants.select("merchant", shop="site"), on="merchant", how="left")
+            .select("shop", "amount", "currency", "report_days", card="number", tick="tick", mode=_mode(modes))
+            .cast({"tick": pl.Int32})
+            .sort("card", "tick", "amount", "shop", "mode", "currency", "report_days")
+        )
+        today = int(np.quantile(cards["last"].to_numpy(), 0.9, method="higher"))
+        return cls(queries, timeline, today, cards, guessed, units, sites, frauds)
+
+    @property
+    def unit_keys(self) -> pl.DataFrame:
+        return self.units.select(*self.queries.unit_keys, "number")
+
+
+def _mode(modes: dict[str, Mode]) -> pl.Expr:
+    numbers = {value: int(mode) for value, mode in modes.items()}
+    text = pl.col("entry_mode").cast(pl.String)
+    return text.replace_strict(numbers, default=int(Mode.UNKNOWN), return_dtype=pl.Int8)
+
+
+def _numbered(summary: pl.DataFrame, timeline: Timeline, keys: list[str]) -> pl.DataFrame:
+    """`draw` is uniform on 0 to 1 and comes from the times alone, so no sample depends on how ids are spelled."""
+    mixed = np.zeros(len(summary), np.uint64)
+    for column in ("mark", "n", "first_moment", "last_moment"):
+        mixed = (mixed ^ summary[column].to_numpy().astype(np.uint64)) * _MIXER
+        mixed ^= mixed >> np.uint64(29)
+    return (
+        summary.with_columns(
+            first=timeline.tick(summary["first_moment"].to_numpy()),
+            last=timeline.tick(summary["last_moment"].to_numpy()),
+            draw=(mixed >> np.uint64(11)) / 2.0**53,
+        )
+        .drop("mark", "first_moment", "last_moment")
+        .sort("draw", *keys)
+        .with_columns(number=pl.int_range(pl.len(), dtype=pl.Int32))
+    )

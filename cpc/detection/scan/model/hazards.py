@@ -1,0 +1,169 @@
+"""The model: a background and the causes accepted so far. Their hazards add up."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from cpc.detection.entry_modes import EVERYTHING, Capture, FraudKind
+from cpc.detection.scan.data.visits import Visits
+from cpc.detection.scan.model.background import Background
+from cpc.detection.scan.model.exposure import Exposure
+from cpc.detection.scan.model.intervals import RiskIntervals
+from cpc.detection.scan.model.likelihood import Posterior
+from cpc.detection.scan.settings import Priors
+from cpc.tables import Array
+
+NO_SHOPS = np.empty(0, int)
+_WORTH_A_REFIT = -6.0  # log odds
+
+
+class Cause(ABC):
+    """Something that may account for some of the fraud. A new kind implements `fit`."""
+
+    kind: ClassVar[str]  # "leak", or the kind of finding that it is reported as
+
+    @property
+    def site(self) -> int | None:
+        return None
+
+    @abstractmethod
+    def fit(self, model: "Model") -> "Fit":
+        """Its odds and its hazard, beside the causes that the model has."""
+
+    def variants(self, fit: "Fit") -> list["Cause"]:
+        """Other readings of the same fit, which are tried in its place once it is accepted."""
+        return []
+
+
+@dataclass(eq=False)
+class SiteCause(Cause):
+    """A cause that exposes the visitors of one site."""
+
+    visits: Visits
+
+    @property
+    def site(self) -> int:
+        return self.visits.site
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    cause: Cause
+    log_odds: float
+    exposure: Exposure
+    start: int  # the visits from `start` to `end` exposed its cards
+    end: int
+    posterior: Posterior | None = None
+    given_hazard: Array | None = None  # at each victim's row, for a cause that has no posterior
+    shops: Array = field(default_factory=NO_SHOPS.copy)  # whose visits in those ticks it claims, the worst hit first
+    capture: Capture = EVERYTHING
+    follows: FraudKind | None = None
+
+    @classmethod
+    def of(cls, cause: Cause, log_odds: float, posterior: Posterior) -> "Fit":
+        exposure = posterior.likelihood.exposure
+        return cls(cause, log_odds, exposure, *exposure.trimmed(*posterior.window), posterior)
+
+    @cached_property
+    def hazard(self) -> tuple[Array, Array]:
+        """The episodes that it adds to, and its hazard at each."""
+        by_row = self.given_hazard
+        if by_row is None:
+            assert self.posterior is not None
+            by_row = self.posterior.hazard
+        episodes, of_row = np.unique(self.exposure.episode[self.exposure.victims], return_inverse=True)
+        hazard = np.bincount(of_row, by_row, len(episodes))
+        return episodes[hazard > 0], hazard[hazard > 0]
+
+    @cached_property
+    def exposed(self) -> Array:
+        """The rows of `exposure` that its window exposed."""
+        return self.exposure.within(self.start, self.end)
+
+    def span(self, rows: Array) -> tuple[Array, Array]:
+        """For these rows of `exposure`: from when, and up to when, the risk is raised."""
+        visit = self.exposure.tick[rows]
+        if self.posterior is None:
+            return visit + 1, np.full(len(rows), self.exposure.intervals.length)
+        family, number = self.posterior.likelihood.grid.delay(self.posterior.delay)
+        return family.span(number, visit)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    priors: Priors
+    first_background: Background  # as fitted before any cause was accepted
+    own_customers: Array  # per episode, the hazard from merchants that cheat their own customers
+    accepted: tuple[Fit, ...] = ()
+    _fits: dict[Cause, Fit] = field(default_factory=dict, init=False)
+
+    @property
+    def intervals(self) -> RiskIntervals:
+        return self.first_background.intervals
+
+    @cached_property
+    def explained(self) -> Array:
+        """Per episode, the hazard from all causes."""
+        total = self.own_customers.copy()
+        for fit in self.accepted:
+            episodes, hazard = fit.hazard
+            total[episodes] += hazard
+        return total
+
+    @cached_property
+    def background(self) -> Background:
+        return self.first_background.refitted(self.explained) if self.accepted else self.first_background
+
+    @cached_property
+    def hazard(self) -> Array:
+        """Per episode, the hazard so far."""
+        return self.background.hazard + self.explained
+
+    @cached_property
+    def leaks_found(self) -> int:
+        return sum(fit.cause.kind == "leak" for fit in self.accepted)
+
+    def fit(self, cause: Cause) -> Fit:
+        if cause not in self._fits:
+            fit = cause.fit(self)
+            if fit.log_odds > _WORTH_A_REFIT:
+                fit = replace(fit, log_odds=fit.log_odds + self._gain_from_lower_background(fit))
+            self._fits[cause] = fit
+        return self._fits[cause]
+
+    def blame(self, fit: Fit) -> tuple[Array, Array]:
+        """The episodes that a new cause adds to, and the chance that it caused each."""
+        episodes, hazard = fit.hazard
+        return episodes, hazard / (hazard + self.hazard[episodes])
+
+    def claims_on(self, visits: Visits) -> tuple[tuple[int, int, int], ...]:
+        """The shop, start and end of each accepted cause's claim on these visits. A visit has at most one cause."""
+        return tuple(sorted(claim for shop in visits.shops.tolist() for claim in self._claims.get(shop, ())))
+
+    @cached_property
+    def _claims(self) -> dict[int, list[tuple[int, int, int]]]:
+        claims = defaultdict(list)
+        for fit in self.accepted:
+            for shop in fit.shops.tolist():
+                claims[shop].append((shop, fit.start, fit.end))
+        return claims
+
+    def _gain_from_lower_background(self, fit: Fit) -> float:
+        """The background was fitted to this cause's victims too. Without them it is lower, and fits the rest better."""
+        episodes, hazard = fit.hazard
+        explained = self.explained.copy()
+        explained[episodes] += hazard
+        before, after = self.background, self.background.refitted(explained)
+        at_victims = np.log((after.hazard + explained) / (before.hazard + explained)).sum()
+        return max(float(at_victims) + before.all_expected - after.all_expected, 0)
+
+
+def unclaimed(visits: Visits, claims: tuple[tuple[int, int, int], ...]) -> Visits:
+    kept = np.ones(len(visits), bool)
+    for shop, start, end in claims:
+        kept &= (visits.shop != shop) | (visits.tick < start) | (visits.tick > end)
+    return visits.where(kept)

@@ -1,0 +1,183 @@
+"""What a cause adds to the log likelihood, averaged over a grid of hypotheses.
+
+For one window, delay and intensity, the gain is
+
+    sum over exposed victims of log(1 + intensity * density / hazard so far)  -  intensity * exposure
+
+where `exposure` is the delay's mass over the time for which the exposed cards were at risk.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cpc.compiled import kernel
+from cpc.detection.scan.model.exposure import Exposure
+from cpc.detection.scan.model.grids import Grid
+from cpc.tables import Array
+
+NO_EVIDENCE = -30.0
+_NEGLIGIBLE = 12.0  # a hypothesis this many nats behind the best is left out of the average
+_CHUNK = 50_000  # rows whose columns for all delays are held at a time
+
+
+class Likelihood:
+    """It keeps all that does not depend on the other causes, so that weighing it again is cheap."""
+
+    def __init__(self, exposure: Exposure, grid: Grid) -> None:
+        self.exposure, self.grid = exposure, grid
+        rows = exposure.victims
+        self.episode, self.tick, self.previous = exposure.episode[rows], exposure.tick[rows], exposure.previous[rows]
+
+    @cached_property
+    def density(self) -> Array:
+        """Per delay and victim's row."""
+        struck = self.exposure.intervals.episodes.tick[self.episode]
+        columns = [family.density(self.tick, struck) for family in self.grid.delays]
+        return np.ascontiguousarray(np.hstack(columns, dtype=np.float32).T)
+
+    @cached_property
+    def exposed(self) -> Array:
+        """Per delay and window, the `exposure` of the formula. Rows that agree in all their ticks are merged first."""
+        rows, shape = self.exposure, (self.exposure.intervals.length + 1,) * 4
+        keys = np.ravel_multi_index((rows.previous + 1, rows.tick, rows.since, rows.until), shape)
+        keys, merged = np.unique(keys, return_inverse=True)
+        weight = np.bincount(merged, rows.weight)
+        total = np.zeros(self.grid.log_prior.shape[::-1])
+        for first in range(0, len(keys), _CHUNK):
+            chunk = slice(first, first + _CHUNK)
+            previous, tick, since, until = np.unravel_index(keys[chunk], shape)
+            mass = np.hstack([family.known(tick, since, until) for family in self.grid.delays]) * weight[chunk, None]
+            total += window_sums(tick.astype(np.int32), previous.astype(np.int32) - 1, mass, self.grid.windows)
+        return np.ascontiguousarray(total.T, np.float32)
+
+    def weigh(self, fit: Array, so_far: Array, window_factors: Array | None = None) -> "Posterior":
+        """Per victim's row: how well its kind of fraud `fit`s the cause, and its hazard `so_far`."""
+        grid, log_prior = self.grid, self.grid.log_prior
+        no_evidence = Posterior(self, fit, NO_EVIDENCE, grid.window_prior, np.zeros((len(log_prior), len(grid.intensities))))
+        if not len(self.episode):
+            return no_evidence
+        if window_factors is not None:
+            log_prior = log_prior + np.log(window_factors)
+        victims = (self.tick, self.previous, self.density, fit / so_far)
+        hypotheses = (grid.windows, log_prior, grid.intensities, np.log(grid.intensity_prior))
+        posterior = Posterior(self, fit, *_average(victims, self.exposed, hypotheses))
+        return posterior if posterior.log_factor > NO_EVIDENCE else no_evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    likelihood: Likelihood
+    fit: Array
+    log_factor: float  # the log Bayes factor
+    windows: Array  # the probability of each window
+    uses: Array  # and of each delay and intensity
+
+    @property
+    def window(self) -> tuple[int, int]:
+        start, end = self.likelihood.grid.windows[self.windows.argmax()]
+        return int(start), int(end)
+
+    @property
+    def delay(self) -> int:
+        return int(self.uses.sum(axis=1).argmax())
+
+    def chance_exposed(self, tick: Array, previous: Array) -> Array:
+        """For each visit, the probability that it is its card's first in the window."""
+        likely = self.windows > 1e-4
+        return _chance_first(tick, previous, self.likelihood.grid.windows[likely], self.windows[likely])
+
+    @cached_property
+    def hazard(self) -> Array:
+        """The cause's mean hazard at each victim's row."""
+        likelihood = self.likelihood
+        if self.log_factor <= NO_EVIDENCE:
+            return np.zeros(len(likelihood.episode))
+        by_delay = (self.uses @ likelihood.grid.intensities).astype(np.float32)
+        return self.chance_exposed(likelihood.tick, likelihood.previous) * (by_delay @ likelihood.density) * self.fit
+
+
+def quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:
+    order = np.argsort(values, kind="stable")
+    return values[order][np.searchsorted(np.cumsum(weights[order]) / weights.sum(), levels)]
+
+
+@kernel
+def window_sums(tick: Array, previous: Array, values: Array, windows: Array) -> Array:
+    """For each window, the sum of the rows of `values` that are a card's first visit in it.
+
+    Rows come in order of `previous`, and windows in order of start and end. So each start admits some more rows, and
+    each end extends the sum of the window before.
+    """
+    columns, length = values.shape[1], tick.max() + 1
+    by_tick, is_used = np.zeros((length, columns)), np.zeros(length, np.bool_)
+    sums, total = np.zeros((len(windows), columns)), np.zeros(columns)
+    row, now = 0, 0
+    for window in range(len(windows)):
+        start, end = windows[window, 0], windows[window, 1]
+        if window == 0 or start != windows[window - 1, 0]:
+            total[:], now = 0, start
+            while row < len(tick) and previous[row] < start:
+                is_used[tick[row]] = True
+                for column in range(columns):
+                    by_tick[tick[row], column] += values[row, column]
+                row += 1
+        while now <= end and now < length:
+            if is_used[now]:
+                for column in range(columns):
+                    total[column] += by_tick[now, column]
+            now += 1
+        for column in range(columns):
+            sums[window, column] = total[column]
+    return sums
+
+
+@kernel
+def _average(victims: tuple, exposed: Array, hypotheses: tuple) -> tuple[float, Array, Array]:
+    """The log of the mean likelihood ratio, and the posterior. Hypotheses that lower the likelihood count as zero."""
+    tick, previous, density, scale = victims
+    windows, log_prior, intensities, log_intensity_prior = hypotheses
+    by_window, by_use = np.zeros(len(windows)), np.zeros((len(density), len(intensities)))
+    best = NO_EVIDENCE  # the weights are kept relative to exp(best)
+    for delay in range(len(density)):
+        rows = np.flatnonzero(density[delay])
+        if not len(rows):
+            continue
+        logs = np.empty((len(rows), len(intensities)))
+        for place, row in enumerate(rows):
+            for level, intensity in enumerate(intensities):
+                logs[place, level] = math.log(1 + intensity * density[delay, row] * scale[row])
+        reach = np.flatnonzero(log_prior[delay] > -np.inf)
+        sums = window_sums(tick[rows], previous[rows], logs, windows[: reach[-1] + 1 if len(reach) else 0])
+        for window in reach:
+            for level, intensity in enumerate(intensities):
+                gain = sums[window, level] - intensity * exposed[delay, window]
+                if gain <= 0:  # it is concave in the intensity and starts at zero, so it only falls from here
+                    break
+                term = gain + log_prior[delay, window] + log_intensity_prior[level]
+                if term > best:
+                    by_window *= math.exp(best - term)
+                    by_use *= math.exp(best - term)
+                    best = term
+                if term > best - _NEGLIGIBLE:
+                    weight = math.exp(term - best)
+                    by_window[window] += weight
+                    by_use[delay, level] += weight
+    total = by_window.sum()
+    if total < 1:
+        return NO_EVIDENCE, by_window, by_use
+    return best + math.log(total), by_window / total, by_use / total
+
+
+@kernel
+def _chance_first(tick: Array, previous: Array, windows: Array, chances: Array) -> Array:
+    found = np.zeros(len(tick))
+    for window, chance in enumerate(chances):
+        start, end = windows[window, 0], windows[window, 1]
+        for row in range(len(tick)):
+            if previous[row] < start and start <= tick[row] and tick[row] <= end:
+                found[row] += chance
+    return found

@@ -1,0 +1,1 @@
+"""From the accepted causes to what an analyst reads."""

@@ -1,0 +1,111 @@
+"""What an analyst needs to act on an alert: its history, its cost so far, and the cards still at risk."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from cpc.detection.protocol import CARDS_AT_RISK, Case, Settings
+from cpc.detection.scan.causes.leak import Leak, captured
+from cpc.detection.scan.data.portfolio import Portfolio
+from cpc.detection.scan.data.visits import read_visits
+from cpc.detection.scan.model.background import Background, total_by_tick
+from cpc.detection.scan.model.exposure import Exposure
+from cpc.detection.scan.model.hazards import Fit, unclaimed
+from cpc.detection.scan.results.cards_at_risk import cards_at_risk
+from cpc.detection.scan.results.counts import outcomes
+from cpc.detection.scan.search.odds import Verdict
+from cpc.tables import conform
+
+_LOSS_TICKS = 30  # fraud this soon after a victim's first counts as lost to the leak
+_CHARTED_TICKS = 45  # on either side of the window
+_SHOWN = 8
+
+
+def fully_counted(verdict: Verdict, portfolio: Portfolio) -> Verdict:
+    """The same leak with all the site's visitors, where it was fitted on a sample."""
+    fit = verdict.fit
+    assert isinstance(fit.cause, Leak)
+    if not fit.cause.visits.is_sample:
+        return verdict
+    visits = read_visits(portfolio, [fit.cause.site])[0]
+    visits = unclaimed(visits.where(np.isin(visits.shop, fit.shops)), verdict.beside.claims_on(visits))
+    exposure = Exposure.of(captured(visits, fit.capture), verdict.beside.intervals)
+    return replace(verdict, fit=replace(fit, exposure=exposure))
+
+
+def build_case(
+    verdict: Verdict, rank: int, portfolio: Portfolio, background: Background, settings: Settings
+) -> tuple[Case, pl.DataFrame]:
+    fit, sites = verdict.fit, portfolio.sites
+    victims = victims_of(fit, background)
+    losses = portfolio.frauds.join(victims, on="card", maintain_order="left").filter(
+        (pl.col("tick") - pl.col("first_fraud")).is_between(0, _LOSS_TICKS)
+    )
+    lost = losses.drop_nulls("amount").group_by("currency", maintain_order=True).agg(pl.sum("amount").round(2))
+    used_at = losses.drop_nulls("shop").group_by("shop").len("frauds")
+    used_at = used_at.sort("frauds", "shop", descending=[True, False]).head(_SHOWN)
+    displaced = [one for one in verdict.displaced if sites.kind(one.site) == "merchant"]
+    displaced = sorted(displaced, key=lambda one: -one.before)[:_SHOWN]
+    scores = pl.DataFrame([one[1:] for one in displaced], {"score_before": float, "score_after": float}, orient="row")
+    shops = sites.labels(fit.shops)["merchant"].to_list()
+    cards = cards_at_risk(fit, verdict.probability, losses, portfolio, settings).with_columns(merchant=pl.lit(shops[0]))
+    case = Case(
+        rank=rank,
+        shops=shops,
+        lost=dict(lost.sort("currency").rows()),
+        timeline=_history(fit, victims, portfolio, background),
+        by_visit_day=_by_visit_day(fit, portfolio, background),
+        used_at=sites.labels(used_at["shop"].to_numpy()).hstack(used_at.select("frauds")),
+        explained_away=sites.labels([one.site for one in displaced]).hstack(scores.select(pl.all().round(2))),
+        open_cards=len(cards),
+        at_risk=round(float(cards["expected_loss"].sum()), 2),
+        currency=cards["currency"][0] if len(cards) else None,
+    )
+    return case, conform(cards, CARDS_AT_RISK)
+
+
+def victims_of(fit: Fit, background: Background) -> pl.DataFrame:
+    """A row for each of the `fraud_cards`: its number, and the ticks of its visit and of its first fraud."""
+    found = outcomes(fit, fit.exposed, background)
+    rows = fit.exposed[found.is_victim]
+    victims = {"card": found.card[found.is_victim], "visit": fit.exposure.tick[rows]}
+    return pl.DataFrame(victims | {"first_fraud": fit.exposure.until[rows] - 1}).unique(
+        "card", keep="first", maintain_order=True
+    )
+
+
+def _history(fit: Fit, victims: pl.DataFrame, portfolio: Portfolio, background: Background) -> pl.DataFrame:
+    """Day by day: cards newly exposed, new victims, and the victims that the background would give."""
+    exposure, rows, timeline = fit.exposure, fit.exposed, portfolio.timeline
+    since, last, interval = exposure.since[rows], exposure.until[rows] - 1, exposure.interval[rows]
+    at_risk = np.array([total_by_tick(since, last, risk[interval], timeline.length) for risk in background.risk])
+    newly = np.bincount(exposure.tick[rows], outcomes(fit, rows, background).weight, timeline.length)
+    days = pl.DataFrame(
+        {
+            "date": timeline.dates(np.arange(timeline.length)),
+            "exposed": newly.round().astype(int),
+            "victims": np.bincount(victims["first_fraud"], minlength=timeline.length),
+            "expected": (at_risk * background.rate).sum(axis=0),
+        }
+    ).head(portfolio.today + 1 + timeline.fraud_shift)
+    return days.group_by("date", maintain_order=True).sum().with_columns(pl.col("expected").round(3))
+
+
+def _by_visit_day(fit: Fit, portfolio: Portfolio, background: Background) -> pl.DataFrame:
+    """The share of each day's visitors with fraud in the raised period. Outside the window, only the unexposed."""
+    tick, card = fit.exposure.tick, background.intervals.card[fit.exposure.interval]
+    is_inside = (fit.start <= tick) & (tick <= fit.end)
+    is_near = (fit.start - _CHARTED_TICKS <= tick) & (tick <= min(fit.end + _CHARTED_TICKS, portfolio.today))
+    rows = np.flatnonzero(is_near & (is_inside | ~np.isin(card, card[fit.exposed])))
+    found = outcomes(fit, rows, background)
+    days = pl.DataFrame(
+        {"date": portfolio.timeline.dates(tick[rows]), "is_victim": found.is_victim, "usual": found.usual_chance}
+    )
+    return (
+        days.filter(found.weight > 0)
+        .group_by("date", maintain_order=True)
+        .agg(cards=pl.len(), fraud_rate=pl.mean("is_victim").round(4), expected_rate=pl.mean("usual").round(4))
+        .filter(pl.col("expected_rate") + pl.col("fraud_rate") > 0)
+        .sort("date")
+    )

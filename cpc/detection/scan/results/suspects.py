@@ -1,0 +1,62 @@
+"""The ranked list of leaks."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cpc.detection.entry_modes import EVERYTHING, Mode
+from cpc.detection.scan.causes.leak import Leak
+from cpc.detection.scan.data.portfolio import Portfolio
+from cpc.detection.scan.model.background import Background
+from cpc.detection.scan.results.counts import victim_counts
+from cpc.detection.scan.results.dates import is_still_open, leak_dates
+from cpc.detection.scan.search.odds import Verdict
+from cpc.detection.scan.search.refinement import refined
+
+_WORTH_REFINING = -3.0  # log odds; below the first suspect, less likely ones keep the coarse grid's dates
+
+
+def ranked_leaks(verdicts: list[Verdict], top: int, portfolio: Portfolio) -> list[Verdict]:
+    """Accepted leaks and the best remaining one at each other merchant, in order of their odds."""
+    leaks = [one for one in verdicts if one.fit.cause.kind == "leak" and len(one.fit.exposure.tick)]
+    chosen = [one for one in leaks if one.is_accepted]
+    taken = {shop for one in chosen for shop in one.fit.shops}
+    for one in sorted(leaks, key=lambda one: -round(one.log_odds, 6)):
+        if one.fit.shops[0] not in taken:
+            chosen.append(one)
+            taken.add(one.fit.shops[0])
+    chosen.sort(key=lambda one: -round(one.log_odds, 6))
+    alerts = sum(one.log_odds > 0 for one in chosen)
+    listed = []
+    for one in chosen[: max(top, alerts)]:
+        fit = one.fit
+        if not one.is_accepted and (not listed or one.log_odds > _WORTH_REFINING):
+            fit = refined(fit, one.beside)
+        if is_still_open(fit, portfolio):
+            fit = replace(fit, end=portfolio.timeline.length - 1)
+        listed.append(replace(one, fit=fit))
+    return listed
+
+
+def describe(verdict: Verdict, portfolio: Portfolio, background: Background) -> dict[str, Any]:
+    """A row of the suspects."""
+    fit, sites = verdict.fit, portfolio.sites
+    assert isinstance(fit.cause, Leak)
+    site = sites.table.row(fit.cause.site, named=True)
+    modes = [Mode(mode) for mode in np.unique(fit.cause.visits.mode) if mode in fit.capture.modes]
+    region = sites.table["region"][int(fit.shops[0])]
+    return {
+        **sites.labels(fit.shops[:1]).row(0, named=True),
+        **victim_counts(fit, background),
+        **leak_dates(fit, portfolio),
+        "kind": site["kind"],
+        "score": round(verdict.log_odds, 6),
+        "probability": verdict.probability,
+        "alert": verdict.log_odds > 0,
+        "terminal": str(site["terminal"]) if site["kind"] == "terminal" else None,
+        "group": str(site["chain"]) if site["kind"] == "group" else None,
+        "region": None if region is None or site["kind"] == "group" else str(region),
+        "entry_modes": None if fit.capture is EVERYTHING else ", ".join(mode.name.lower() for mode in modes),
+        "followed_by": fit.follows.name.lower() if fit.follows else None,
+    }

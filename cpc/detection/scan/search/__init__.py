@@ -1,0 +1,1 @@
+"""Which causes are weighed, and which of them are accepted."""

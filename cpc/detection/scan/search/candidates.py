@@ -1,0 +1,95 @@
+"""The causes that are weighed for each site and each community, with their priors. A new cause is entered here."""
+
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from cpc.detection.scan.causes.bin_attack import BinAttack, attacks
+from cpc.detection.scan.causes.group_leak import GroupLeak
+from cpc.detection.scan.causes.known import KnownBreach, KnownLeak
+from cpc.detection.scan.causes.leak import Leak, leak_grid
+from cpc.detection.scan.causes.standing_risk import RiskyCommunity, RiskyCustomers
+from cpc.detection.scan.causes.testing import Testing, testing_grid
+from cpc.detection.scan.causes.wave import Wave, wave_grid
+from cpc.detection.scan.data.portfolio import Portfolio
+from cpc.detection.scan.data.sites import NONE
+from cpc.detection.scan.data.visits import Visits
+from cpc.detection.scan.model.exposure import Exposure
+from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause
+from cpc.detection.scan.model.likelihood import Likelihood
+from cpc.detection.scan.search.communities import Communities
+
+
+class Candidates:
+    def __init__(self, portfolio: Portfolio, model: Model, communities: Communities, cleared: dict[str, date]) -> None:
+        self.portfolio, self.communities = portfolio, communities
+        self.priors, self.intervals, self.reported = model.priors, model.intervals, model.background.reported
+        self.leak_grid = leak_grid(model.background, portfolio.timeline, self.priors)
+        self.testing_grid = testing_grid(self.leak_grid, self.reported)
+        self.attacks = attacks(portfolio)
+        sites, priors = portfolio.sites, self.priors
+        self.traffic = sites.merchants["n"].to_numpy() / portfolio.cards["n"].sum()
+        expected = {"merchant": priors.leaks, "terminal": priors.terminal_leaks, "group": priors.group_leaks}
+        self.leak_priors = sites.column("share") * sites.table["kind"].replace_strict(expected).to_numpy()
+        checked = sites.merchants.select("site", pl.col("merchant").cast(pl.String))
+        self.cleared_until = {
+            site: portfolio.timeline.ticks_of(None, cleared[merchant])[1]
+            for site, merchant in checked.filter(pl.col("merchant").is_in(list(cleared))).rows()
+        }
+        self._testing: dict[int, Testing] = {}
+
+    def at_site(self, visits: Visits) -> list[Cause]:
+        sites, causes = self.portfolio.sites, list[Cause]()
+        if self.leak_priors[visits.site]:
+            causes.append(self.leak(visits))
+        if self.priors.standing_risks and sites.kind(visits.site) == "merchant":
+            causes.append(RiskyCustomers(visits, self.priors.standing_risks * sites.column("share")[visits.site]))
+        if visits.site in self.attacks:
+            during = visits.where(np.isin(visits.tick, self.attacks[visits.site]))
+            causes.append(BinAttack(during, self.leak_grid, 1.0, self.traffic))
+        return causes
+
+    def leak(self, visits: Visits) -> Leak:
+        prior = self.leak_priors[visits.site]
+        if self.portfolio.sites.kind(visits.site) == "group":
+            return GroupLeak(visits, self.leak_grid, prior, self.traffic)
+        return Leak(visits, self.leak_grid, prior, self.traffic, self.cleared_until.get(visits.shops[0]))
+
+    def known(self, visits: Visits, breach: KnownBreach) -> Leak:
+        during = visits.where((breach.start <= visits.tick) & (visits.tick <= breach.end))
+        return KnownLeak(during, self.leak_grid, 1.0, self.traffic)
+
+    def testing(self, fit: Fit) -> Testing | None:
+        """Testing at the merchant that this fit blames most. It is a rival of that fit alone."""
+        cause = fit.cause
+        if not (self.priors.test_sites and isinstance(cause, SiteCause)):
+            return None
+        shop = int(fit.shops[0]) if len(fit.shops) else cause.site
+        is_whole_merchant = cause.site == shop
+        if shop not in self._testing or (is_whole_merchant and len(cause.visits) > len(self._testing[shop].visits)):
+            visits = replace(cause.visits.where(cause.visits.shop == shop), site=shop, shops=np.array([shop]))
+            home, town = self.communities.widest_of_card[visits.card], self.communities.widest_of_merchant[shop]
+            is_stranger = (home != town) & (home != NONE) & (town != NONE)
+            prior = self.priors.test_sites * self.portfolio.sites.column("share")[shop]
+            self._testing[shop] = Testing(visits, self.testing_grid, prior, is_stranger, self.intervals)
+        return self._testing[shop]
+
+    def in_communities(self) -> list[Cause]:
+        """A community's share of the prior grows with the root of its cards, as a site's does."""
+        communities, priors, causes = self.communities, self.priors, list[Cause]()
+        grid = wave_grid(self.reported, self.portfolio.timeline, priors)
+        members = [np.append(parts, False) for parts in communities.members]  # the last entry answers for NONE
+        sizes = np.bincount(communities.of_card[communities.of_card != NONE], minlength=communities.members.shape[1])
+        weights = np.sqrt(communities.members @ sizes)
+        for holds, weight in zip(members, weights, strict=True):
+            if not weight:
+                continue
+            exposure = Exposure.of_cards(np.flatnonzero(holds[communities.of_card]), self.intervals)
+            share, landmark = weight / weights.sum(), int((self.traffic * holds[communities.of_merchant]).argmax())
+            if priors.waves:
+                causes.append(Wave(Likelihood(exposure, grid), priors.waves * share, landmark))
+            if priors.standing_risks:
+                causes.append(RiskyCommunity(exposure, priors.standing_risks * share))
+        return causes

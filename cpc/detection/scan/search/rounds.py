@@ -1,0 +1,108 @@
+"""The search: sites are entered in rounds, and what one round explains no longer counts towards the next shortlist."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpc.detection.protocol import Settings
+from cpc.detection.scan.causes.known import KnownBreach, known_breaches
+from cpc.detection.scan.causes.own_customers import Outlets
+from cpc.detection.scan.data.portfolio import Portfolio
+from cpc.detection.scan.data.visits import read_visits
+from cpc.detection.scan.model.background import Background
+from cpc.detection.scan.model.hazards import Model
+from cpc.detection.scan.model.intervals import RiskIntervals
+from cpc.detection.scan.model.reporting import reported_share
+from cpc.detection.scan.search.candidates import Candidates
+from cpc.detection.scan.search.communities import Communities
+from cpc.detection.scan.search.prefilter import Prefilter
+from cpc.detection.scan.search.refinement import refined
+from cpc.detection.scan.search.selection import Selection
+from cpc.detection.scan.search.shortlist import promising_sites, underrated_sites
+from cpc.detection.scan.settings import Budget, Priors
+from cpc.tables import Array
+
+_CROWD = 3  # after a round finds this many leaks, fainter ones may have been crowded off its shortlist
+_SPARE = 10  # some of the merchants that are weighed turn out to be findings, or shops of a listed group
+
+
+@dataclass
+class Search:
+    portfolio: Portfolio
+    outlets: Outlets
+    communities: Communities
+    selection: Selection
+    budget: Budget
+    notes: list[str]
+    listed: Array  # per site: it has been entered
+    scores: Array  # per site: its rough score
+
+    @classmethod
+    def begin(cls, portfolio: Portfolio, settings: Settings, priors: Priors, budget: Budget) -> "Search":
+        """Fit the background, accept the known breaches, and enter the communities."""
+        outlets = Outlets(portfolio)
+        intervals = RiskIntervals.of(portfolio.cards, outlets.other_frauds(), portfolio.timeline.length)
+        own_customers = outlets.hazard(intervals)
+        background = Background.of(intervals, reported_share(intervals.episodes, portfolio.timeline), own_customers)
+        model, communities = Model(priors, background, own_customers), Communities.of(portfolio)
+        candidates = Candidates(portfolio, model, communities, settings.cleared)
+        selection = Selection(model, candidates, budget, portfolio.queries.engine.compute.cores)
+        known, notes = known_breaches(portfolio, settings.known)
+        count = len(portfolio.sites)
+        search = cls(portfolio, outlets, communities, selection, budget, notes, np.zeros(count, bool), np.zeros(count))
+        search._accept_known(known)
+        selection.enter(candidates.in_communities())
+        return search
+
+    def run(self) -> None:
+        sites, selection, budget = self.portfolio.sites, self.selection, self.budget
+        prefilter = Prefilter(self.portfolio, selection.model.intervals, budget.prefilter_rows)
+        with np.errstate(divide="ignore"):
+            log_priors = np.log(selection.candidates.leak_priors / selection.model.priors.leaks)
+        stale, is_crowded = ~self.listed, True
+        for _ in range(budget.rounds):
+            if stale.any():
+                fresh = np.round(prefilter.scores(selection.model, stale) + log_priors, 6)
+                self.scores = np.where(stale, fresh, self.scores)
+            shortlist = promising_sites(sites, self.scores, self.listed, budget)
+            if is_crowded:
+                shortlist += underrated_sites(sites, self.scores, self.listed, budget)
+            if not shortlist:
+                break
+            before = selection.model
+            self._enter(sorted(set(shortlist)))
+            selection.run()
+            is_crowded = selection.model.leaks_found - before.leaks_found >= _CROWD
+            stale = ~self.listed & (is_crowded | (self.scores > budget.promising_score))
+            stale &= selection.model is not before
+        else:
+            if promising_sites(sites, self.scores, self.listed, budget):
+                self.notes.append(
+                    f"The search stopped at its limit of {budget.rounds} rounds with promising sites left, so leaks "
+                    "may be missing. Pass the alerts as --known, or narrow the data with --where."
+                )
+        if selection.is_full:
+            self.notes.append(
+                f"The search stopped at its limit of {budget.causes:,} leaks and other causes, so leaks may be "
+                "missing. Pass the alerts as --known, or narrow the data with --where."
+            )
+
+    def fill_list(self, top: int) -> None:
+        """Weigh more merchants for a long list. The selection is over, so they change no alert."""
+        merchants = len(self.portfolio.sites.merchants)
+        unlisted = np.flatnonzero(~self.listed[:merchants])
+        missing = top + len(self.selection.model.accepted) - (merchants - len(unlisted))
+        if missing > 0:
+            self._enter(unlisted[np.argsort(-self.scores[unlisted], kind="stable")[: missing + _SPARE]].tolist())
+
+    def _enter(self, wanted: list[int]) -> None:
+        self.listed[wanted] = True
+        all_visits = read_visits(self.portfolio, wanted, self.budget.site_rows)
+        self.selection.enter([cause for visits in all_visits for cause in self.selection.candidates.at_site(visits)])
+
+    def _accept_known(self, known: list[KnownBreach]) -> None:
+        selection = self.selection
+        all_visits = read_visits(self.portfolio, [breach.site for breach in known], self.budget.site_rows)
+        for breach, visits in zip(known, all_visits, strict=True):
+            model = selection.model
+            selection.accept(breach.claimed_by(refined(model.fit(selection.candidates.known(visits, breach)), model)))

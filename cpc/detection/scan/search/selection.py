@@ -1,0 +1,173 @@
+"""The set of causes with the highest posterior, found by adding, dropping and swapping them.
+
+The objective is the sum of the accepted causes' log odds, each taken beside those before it.
+"""
+
+import heapq
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause
+from cpc.detection.scan.search.candidates import Candidates
+from cpc.detection.scan.search.refinement import refined
+from cpc.detection.scan.settings import Budget
+from cpc.engine.tasks import on_threads
+from cpc.tables import Array
+
+WORTH_WEIGHING = -5.0  # log odds below which a cause is nobody's rival, and is not weighed again
+_SHARED = 0.15  # of the smaller one's victims, from which two causes are rivals
+
+
+class _Peak(NamedTuple):
+    """A cause at its most convincing, before others took its victims."""
+
+    log_odds: float
+    episodes: Array
+    blame: Array
+
+
+class _Account(NamedTuple):
+    """A model, and the objective that was gained on the way to it."""
+
+    model: Model
+    gain: float
+
+
+class Selection:
+    def __init__(self, model: Model, candidates: Candidates, budget: Budget, cores: int) -> None:
+        self.model, self.candidates, self.budget, self.cores = model, candidates, budget, cores
+        self.latest: dict[Cause, Fit] = {}  # every cause that was entered, as last weighed
+        self.margins: dict[Cause, float] = {}  # by how much an accepted cause beat the best set of others
+        self._peaks: dict[Cause, _Peak] = {}
+        self._reviewed: set[tuple[Cause, int]] = set()
+        # A model remembers its fits, so the same set of causes should be the same object.
+        self._empty = model
+        self.model_of = lru_cache(maxsize=8)(self._model_of)
+
+    def enter(self, causes: Sequence[Cause]) -> None:
+        """Weigh these causes beside the accepted ones."""
+        model = self.model
+        if self.cores > 1 and len(causes) > 1:
+            list(on_threads(self.cores, model.fit, causes))
+        for cause in causes:
+            fit = self.latest[cause] = model.fit(cause)
+            if fit.log_odds > (self._peaks[cause].log_odds if cause in self._peaks else WORTH_WEIGHING):
+                self._peaks[cause] = _Peak(fit.log_odds, *model.blame(fit))
+
+    def accept(self, fit: Fit) -> None:
+        self.model = self.model_of((*self.model.accepted, fit))
+
+    def run(self) -> None:
+        """Until no cause is worth adding, and each accepted one has been tried against its rivals."""
+        while True:
+            before = self.model
+            self.model = self._add(self.model, {cause: fit.log_odds for cause, fit in self.latest.items()}).model
+            while (fit := self._next_to_review()) is not None:
+                self._review(fit)
+            if self.model is before:
+                return
+            self.enter([cause for cause, fit in self.latest.items() if fit.log_odds > WORTH_WEIGHING or self._was_likely(cause)])
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.model.accepted) >= self.budget.causes
+
+    def rivals_of(self, cause: Cause) -> list[Cause]:
+        """The causes that could explain some of the same victims, the most convincing first."""
+        if cause not in self._peaks:
+            return []
+        own, blame = self._peaks[cause], np.zeros(len(self.model.hazard))
+        blame[own.episodes] = own.blame
+        rivals = [
+            other
+            for other, peak in self._peaks.items()
+            if other is not cause and blame[peak.episodes] @ peak.blame > _SHARED * min(blame.sum(), peak.blame.sum())
+        ]
+        return sorted(rivals, key=lambda other: -self._peaks[other].log_odds)
+
+    def peak_odds(self, cause: Cause) -> float:
+        return self._peaks[cause].log_odds
+
+    def without(self, dropped: Iterable[Fit]) -> Model:
+        gone = set(dropped)
+        return self.model_of(tuple(fit for fit in self.model.accepted if fit not in gone))
+
+    def _model_of(self, accepted: tuple[Fit, ...]) -> Model:
+        return replace(self._empty, accepted=accepted) if accepted else self._empty
+
+    def _was_likely(self, cause: Cause) -> bool:
+        return cause in self._peaks and self._peaks[cause].log_odds > 0
+
+    def _add(self, model: Model, bounds: dict[Cause, float]) -> _Account:
+        """Accept the best cause while any has odds above even.
+
+        Accepting one hardly ever helps another, so a cause is weighed again only when its last odds lead the rest.
+        """
+        queue = [(-bound, number, cause) for number, (cause, bound) in enumerate(bounds.items()) if bound > 0]
+        heapq.heapify(queue)
+        gain = 0.0
+        while queue and len(model.accepted) < self.budget.causes:
+            _, number, cause = heapq.heappop(queue)
+            fit = model.fit(cause)
+            if fit.log_odds <= 0:
+                continue
+            if not queue or fit.log_odds >= -queue[0][0]:
+                model, gain = self.model_of((*model.accepted, refined(fit, model))), gain + fit.log_odds
+            heapq.heappush(queue, (-fit.log_odds, number, cause))  # a site can leak twice
+        return _Account(model, gain)
+
+    def _next_to_review(self) -> Fit | None:
+        times: dict[Cause, int] = {}
+        for fit in self.model.accepted:
+            times[fit.cause] = times.get(fit.cause, 0) + 1
+            if fit.cause in self._peaks and (fit.cause, times[fit.cause]) not in self._reviewed:
+                self._reviewed.add((fit.cause, times[fit.cause]))
+                return fit
+        return None
+
+    def _review(self, fit: Fit) -> None:
+        """Account for a cause's victims afresh, with it and without it, and keep the better account.
+
+        So several leaks in one town can replace a wave, or a large innocent shop that has the victims of each.
+        """
+        cause, rivals = fit.cause, self.rivals_of(fit.cause)
+        entangled = [other for other in self.model.accepted if other.cause in rivals]
+        base = self.without([fit, *entangled])
+        kept = [other.cause for other in entangled]
+        with_it = _Account(self.model, base.fit(cause).log_odds)
+        if entangled or with_it.gain <= 0:
+            with_it = self._add(base, dict.fromkeys([cause, *kept], math.inf))
+
+        variants = cause.variants(fit)
+        without_it = self._add(base, dict.fromkeys([*kept, *rivals[: self.budget.rivals], *variants], math.inf))
+        if testing := self.candidates.testing(fit):
+            # Other causes at the same merchant would only take the tests' place.
+            elsewhere = [one for one in (*kept, *rivals[: self.budget.rivals]) if not is_at(one, testing.site)]
+            if base.fit(testing).log_odds > 0:
+                rest = self._add(base, dict.fromkeys(elsewhere, math.inf))
+                tests = rest.model.fit(testing)
+                if rest.gain + tests.log_odds > max(without_it.gain, rest.gain):
+                    without_it = _Account(self.model_of((*rest.model.accepted, tests)), rest.gain + tests.log_odds)
+
+        newcomers = [one for one in without_it.model.accepted[len(base.accepted) :] if one.cause not in kept]
+        if without_it.gain > with_it.gain:
+            self.model = without_it.model
+            self.enter([variant for variant in variants if any(one.cause is variant for one in newcomers)])
+        else:
+            self.model = with_it.model
+            if not any(is_same_leak(fit, other) for other in newcomers):
+                self.margins[cause] = with_it.gain - without_it.gain
+
+
+def is_at(cause: Cause, shop: int) -> bool:
+    return isinstance(cause, SiteCause) and shop in cause.visits.shops
+
+
+def is_same_leak(one: Fit, other: Fit) -> bool:
+    """A leak at a merchant, at its terminal and at its group are one truth, told in more or less detail."""
+    return one.cause.kind == other.cause.kind == "leak" and bool(np.isin(one.shops, other.shops).any())

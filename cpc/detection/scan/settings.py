@@ -1,0 +1,54 @@
+"""What `scan` believes before it sees the data, and how far it searches. Spans are in ticks, which are mostly days."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Priors:
+    # How many of each cause an export is expected to hold. Zero switches a cause off.
+    leaks: float = 0.2  # at merchants; most exports have none
+    terminal_leaks: float = 0.05
+    group_leaks: float = 0.03
+    waves: float = 0.5
+    standing_risks: float = 0.5  # among merchants' customers, and as many again among communities
+    test_sites: float = 1.0
+
+    # A leak. Each quantity is lognormal, with this median and this standard deviation of its logarithm.
+    leak_length: float = 16  # a skimmer stays two to five weeks, and a hacked till a day or half a year
+    leak_length_spread: float = 1.1
+    delay: float = 15  # from a card's visit to its fraud: days to months
+    delay_spread: float = 1.0
+    intensity: float = 0.15  # frauds per exposed card: thieves use about a tenth, and sometimes all
+    intensity_spread: float = 1.1
+
+    dump_share: float = 0.3  # of leaks, whose cards are used together after the leak has ended
+    dump_wait: float = 20  # the mean time from a leak's end to its dump
+    dump_length: float = 21  # the median length of a dump or a wave
+
+    usual_pairing: float = 0.75  # the chance that a leak leads to the fraud that its entry modes suit
+    kind_purity: float = 0.9  # the share of a gang's fraud that is of its main kind
+    cleared: float = 0.001  # the chance that a check misses a leak
+
+
+@dataclass(frozen=True)
+class Budget:
+    # Sites that are weighed exactly although their rough score is not promising.
+    merchants: int = 40
+    terminals: int = 8
+    groups: int = 4
+    largest_merchants: int = 3  # where most cards shop, the rough score can't see a rise
+    unpromising_rows: int = 500_000  # in large data the rough score is sure enough
+
+    promising_score: float = 2.0
+    promising_sites: int = 120  # per round
+    promising_rows: int = 3_000_000  # per round
+    rounds: int = 30
+
+    causes: int = 500  # the most that are accepted
+    rivals: int = 8  # tried in place of each accepted cause
+    site_rows: int = 500_000  # above this, a site's cards without fraud are sampled
+    prefilter_rows: int = 14_000_000  # victims' visits held at a time
+
+
+PRIORS, BUDGET = Priors(), Budget()
+ALERTS_ONLY = Budget(merchants=4, terminals=0)  # where near misses are of no interest
