@@ -29,6 +29,13 @@ SUSPECTS = pl.Schema(
         "still_open": pl.Boolean(),
         "terminal": pl.String(),
         "group": pl.String(),
+        "region": pl.String(),
+        "entry_modes": pl.String(),
+        "followed_by": pl.String(),
+        "start_earliest": pl.Date(),
+        "start_latest": pl.Date(),
+        "end_earliest": pl.Date(),
+        "end_latest": pl.Date(),
     }
 )
 

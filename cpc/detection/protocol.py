@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 import polars as pl
 
@@ -41,6 +42,7 @@ class Settings:
     exploit_start: date | None = None
     exploit_end: date | None = None
     known: pl.DataFrame | None = None  # merchant, chain, window_start, window_end
+    cleared: dict[str, date] = field(default_factory=dict)  # merchants, each with the day of a check that found nothing
     top: int = defaults.TOP
     reissue_cost: float = defaults.REISSUE_COST
     typical_loss: float = defaults.LOSS_PER_CARD  # where the data has no amounts
@@ -80,6 +82,7 @@ class Ranking:
     cases: list[Case] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     places: pl.DataFrame | None = None  # each merchant's chain and community of customers
+    settings: dict[str, Any] = field(default_factory=dict)  # the method's own, for the record of the run
 
     @classmethod
     def empty(cls) -> "Ranking":

@@ -8,6 +8,9 @@ def warm_up_scan() -> None:
 
 
 def _load_a_kernel() -> None:
-    from cpc.detection.scan.evidence import log_factor
+    import numpy as np
 
-    log_factor(0.0, 0.0, 0.0, 0.0, 0.0)
+    from cpc.detection.scan.model.likelihood import window_sums
+
+    tick = np.zeros(1, np.int32)
+    window_sums(tick, tick, np.zeros((2, 2)), np.zeros((2, 2), int))

@@ -11,6 +11,8 @@ from cpc.detection.scan.data.sites import Sites
 from cpc.detection.scan.data.timeline import Timeline
 from cpc.engine.base import Engine
 from cpc.errors import require
+from cpc.ingest.period import period_of
+from cpc.tables import to_date
 
 MAX_SITES, MAX_CARDS = 2**24, 2**26  # so that a site, a tick and a card's risk interval fit in one 64-bit sort key
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -34,7 +36,8 @@ class Portfolio:
         """None where no row names a merchant."""
         queries = Queries(engine)
         units = queries.units()
-        if not units["merchant"].count():
+        period = period_of(engine)
+        if period is None or not units["merchant"].count():
             return None
         timeline = Timeline.spanning(*units.select(pl.min("first_moment"), pl.max("last_moment")).row(0))
         absent = [name for name in ("terminal", "entry_mode", "chain", "name", "region") if name not in units.columns]
@@ -58,7 +61,7 @@ class Portfolio:
             .cast({"tick": pl.Int32})
             .sort("card", "tick", "amount", "shop", "mode", "currency", "report_days")
         )
-        today = int(np.quantile(cards["last"].to_numpy(), 0.9, method="higher"))
+        today = timeline.ticks_of(None, to_date(period.last_day))[1]
         return cls(queries, timeline, today, cards, guessed, units, sites, frauds)
 
     @property

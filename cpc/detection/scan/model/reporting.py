@@ -11,7 +11,7 @@ _LEAST_SHARE = 0.02  # so that a fraud on the last day is never impossible
 _LONGEST_WAIT = 120
 
 
-def reported_share(episodes: Episodes, timeline: Timeline) -> Array:
+def reported_share(episodes: Episodes, timeline: Timeline, today: int) -> Array:
     """For each tick, the share of its fraud that has been claimed by now."""
     share = np.ones(timeline.length)
     if timeline.in_hours or len(episodes) < _LEAST_CLAIMS:
@@ -24,6 +24,7 @@ def reported_share(episodes: Episodes, timeline: Timeline) -> Array:
     weekly = np.bincount(episodes.tick // 7)
     if np.median(weekly) / 7 * share[quiet_from:].sum() >= 5:
         share[quiet_from:] = 0
+    share[today + 1 :] = 0  # only a scatter of rows is there
     return np.maximum(share, _LEAST_SHARE)
 
 
