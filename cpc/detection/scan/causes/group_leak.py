@@ -29,12 +29,13 @@ class GroupLeak(Leak):
         gains, victims = self._by_shop(fit, model)
         best = _ranked(fit, math.log(_ALL_SHOPS), victims)
         for _ in range(_ROUNDS):
-            chosen, log_prior = _likely_shops(gains, self.grid.intensity_prior)
+            chosen = _likely_shops(gains, self.grid.intensity_prior)
             if not _LEAST_SHOPS <= chosen.sum() < len(shops) or np.array_equal(shops[chosen], fit.shops):
                 break
             fit = self.fit_at(shops[chosen], model)
             gains, victims = self._by_shop(fit, model)
-            best = max(best, _ranked(fit, log_prior, victims[chosen]), key=lambda one: one.log_odds)
+            price = _price_of_choosing(chosen, gains, self.grid.intensity_prior)
+            best = max(best, _ranked(fit, price, victims[chosen]), key=lambda one: one.log_odds)
         return best
 
     def variants(self, fit: Fit) -> list[Cause]:
@@ -63,18 +64,25 @@ class GroupLeak(Leak):
         return np.array(gains), np.bincount(shop, ratio / (1 + ratio), count)
 
 
-def _likely_shops(gains: Array, intensity_prior: Array) -> tuple[Array, float]:
-    """The shops that more likely leaked than not. And what to add to their own log odds, to get those of any subset.
-
-    Where each shop leaks with chance p, the likelihood ratio is the product over shops of 1 - p + p * exp(gain).
-    """
+def _mixture(gains: Array) -> Array:
+    """Per share of shops and intensity: the log likelihood ratio where each shop leaks with that chance."""
     share = _SHARES_OF_SHOPS[:, None, None]
-    leaked, safe = np.log(share) + gains, np.log1p(-share)
-    totals = np.logaddexp(leaked, safe).sum(axis=2)
-    likeliest, level = np.unravel_index((totals + np.log(intensity_prior)).argmax(), totals.shape)
-    chosen = (leaked > safe)[likeliest, level]
-    any_subset = np.logaddexp.reduce(totals[:, level]) + math.log((1 - _ALL_SHOPS) / len(_SHARES_OF_SHOPS))
-    return chosen, float(any_subset - gains[level, chosen].sum())
+    return np.logaddexp(np.log(share) + gains, np.log1p(-share)).sum(axis=2)
+
+
+def _likely_shops(gains: Array, intensity_prior: Array) -> Array:
+    """Those that more likely leaked than not."""
+    totals = _mixture(gains) + np.log(intensity_prior)
+    share, level = np.unravel_index(totals.argmax(), totals.shape)
+    return gains[level] > np.log(1 / _SHARES_OF_SHOPS[share] - 1)
+
+
+def _price_of_choosing(chosen: Array, gains: Array, intensity_prior: Array) -> float:
+    """What turns the log odds of the chosen shops into those of any subset: both averaged over the intensity."""
+    log_prior = np.log(intensity_prior)
+    any_subset = np.logaddexp.reduce(_mixture(gains) + log_prior, axis=None) - math.log(len(_SHARES_OF_SHOPS))
+    these = np.logaddexp.reduce(gains[:, chosen].sum(axis=1) + log_prior)
+    return min(float(any_subset - these), 0) + math.log(1 - _ALL_SHOPS)
 
 
 def _ranked(fit: Fit, log_prior: float, victims: Array) -> Fit:

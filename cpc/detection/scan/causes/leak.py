@@ -17,7 +17,7 @@ from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.settings import Priors
 from cpc.tables import Array
 
-_MEDIAN_DELAYS, _DELAY_SPREADS = 1.5 * 1.7 ** np.arange(8), [0.45, 0.9]
+MEDIAN_DELAYS, DELAY_SPREADS = 1.5 * 1.7 ** np.arange(8), [0.45, 0.9]
 _LEAST_INTENSITY = 0.01
 _LEAST_TICKS_OF_FRAUD = 20  # a leak adds at least what the background gives in this time; less is a rough edge in it
 _CHEATING = 0.01  # the chance that a customer's fraud at the merchant itself is the merchant's own doing
@@ -30,7 +30,7 @@ def leak_grid(background: Background, timeline: Timeline, priors: Priors) -> gri
     return grids.Grid(
         *grids.leak_windows(timeline.length, timeline.origin, priors),
         (
-            grids.visit_delays(_MEDIAN_DELAYS, _DELAY_SPREADS, background.reported, priors),
+            grids.visit_delays(MEDIAN_DELAYS, DELAY_SPREADS, background.reported, priors),
             grids.dumps(periods, background.reported, priors),
         ),
         *grids.intensities(least, priors.intensity, priors.intensity_spread),
@@ -58,7 +58,9 @@ class Leak(SiteCause):
             shop = likelihood.exposure.shop[likelihood.exposure.victims]
             is_there = episodes.shop[likelihood.episode] == shop
             plausible = np.where(is_there, self.traffic[shop] / (self.traffic[shop] + _CHEATING), 1)
-            fit = fit_kinds(self, likelihood, model, capture.suits, plausible, self._window_factors(model.priors))
+            fit = fit_kinds(
+                self, likelihood, model, capture.suits, plausible, window_factors=self._window_factors(model.priors)
+            )
             fits.append(replace(fit, log_odds=fit.log_odds + math.log(chance), capture=capture))
         best = averaged(fits)
         return replace(best, log_odds=best.log_odds + self.log_prior(model), shops=shops)
@@ -88,7 +90,7 @@ class Leak(SiteCause):
             visits = unclaimed(self.visits.where(np.isin(self.visits.shop, shops)), claims)
             self._likelihoods[key] = {
                 capture: (chance, Likelihood(Exposure.of(captured(visits, capture), model.intervals), self.grid))
-                for capture, chance in _possible_captures(visits.mode).items()
+                for capture, chance in possible_captures(visits.mode).items()
             }
         return self._likelihoods[key]
 
@@ -97,7 +99,7 @@ def captured(visits: Visits, capture: Capture) -> Visits:
     return visits.where(np.array([mode in capture.modes for mode in Mode])[visits.mode])
 
 
-def _possible_captures(modes: Array) -> dict[Capture, float]:
+def possible_captures(modes: Array) -> dict[Capture, float]:
     """Those that would take some of these purchases, with their priors. Of two that take the same, the narrower."""
     present = frozenset(np.flatnonzero(np.bincount(modes)).tolist())
     alike: dict[frozenset[Mode], list[Capture]] = {}

@@ -100,4 +100,10 @@ def _kind(portfolio: Portfolio) -> pl.Expr:
     charges_again = pl.col("is_clear") & (pl.col("rise") >= 10) & (own >= 0.5)
     cheats = (own > by_chance) & (evidence > _LIKELY) & (disputes_its_sales | charges_again)
     is_test = pl.col("amount") < _SMALL_AMOUNT * pl.lit(portfolio.frauds["amount"].median(), pl.Float64)
-    return pl.when(cheats).then(pl.lit("own-customers")).when(is_test).then(pl.lit("testing")).otherwise(pl.lit("cash-out"))
+    return (
+        pl.when(cheats)
+        .then(pl.lit("own-customers"))
+        .when(is_test)
+        .then(pl.lit("testing"))
+        .otherwise(pl.lit("cash-out"))
+    )

@@ -15,7 +15,8 @@ _SMOOTHNESS = 20  # and that a tick is like the weeks around it
 # The regression's normal prior, for: a constant, log activity, its square, the remote share, and an earlier episode.
 _PRIOR_MEAN = np.array([0, 0.7, 0, 0, 0])
 _PRIOR_PRECISION = np.diag([0.01, 6, 100, 1, 2])
-_NEWTON_STEPS, _EM_STEPS = 10, 3
+_NEWTON_STEPS, _EM_STEPS = 10, 40
+_SETTLED = 0.05  # episodes
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ class Background:
         """The rates by EM: an episode counts for the share of its hazard that is the background's."""
         background = self
         for _ in range(_EM_STEPS if explained.any() else 0):
-            background = background._fitted_to(background.share_beside(explained))
+            before, background = background, background._fitted_to(background.share_beside(explained))
+            if abs(background.all_expected - before.all_expected) < _SETTLED:
+                break
         return background
 
     def share_beside(self, explained: Array) -> Array:

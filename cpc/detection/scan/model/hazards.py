@@ -25,6 +25,7 @@ class Cause(ABC):
     """Something that may account for some of the fraud. A new kind implements `fit`."""
 
     kind: ClassVar[str]  # "leak", or the kind of finding that it is reported as
+    adds_hazard: ClassVar[bool] = True  # or else it only marks the cards that are about to see fraud
 
     @property
     def site(self) -> int | None:
@@ -110,8 +111,9 @@ class Model:
         """Per episode, the hazard from all causes."""
         total = self.own_customers.copy()
         for fit in self.accepted:
-            episodes, hazard = fit.hazard
-            total[episodes] += hazard
+            if fit.cause.adds_hazard:
+                episodes, hazard = fit.hazard
+                total[episodes] += hazard
         return total
 
     @cached_property

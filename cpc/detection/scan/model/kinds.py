@@ -19,14 +19,16 @@ def fit_kinds(
     model: Model,
     suits: FraudKind | None = None,
     plausible: Array | float = 1.0,
+    so_far: Array | None = None,
     window_factors: Array | None = None,
 ) -> Fit:
     """The fit of the likeliest kind, with the Bayes factor of all as its odds. `plausible` scales each victim's row."""
     shares = model.background.kind_shares
-    kind, so_far = model.intervals.episodes.kind[likelihood.episode], model.hazard[likelihood.episode]
+    kind = model.intervals.episodes.kind[likelihood.episode]
+    hazard = (model.hazard if so_far is None else so_far)[likelihood.episode]
 
     def fitted(follows: FraudKind | None, prior: float) -> Fit:
-        posterior = likelihood.weigh(kind_mix(model, follows)[kind] * plausible, so_far, window_factors)
+        posterior = likelihood.weigh(kind_mix(model, follows)[kind] * plausible, hazard, window_factors)
         return replace(Fit.of(cause, posterior.log_factor + math.log(prior), posterior), follows=follows)
 
     like_all_fraud = fitted(None, 1)

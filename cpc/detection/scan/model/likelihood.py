@@ -57,7 +57,9 @@ class Likelihood:
     def weigh(self, fit: Array, so_far: Array, window_factors: Array | None = None) -> "Posterior":
         """Per victim's row: how well its kind of fraud `fit`s the cause, and its hazard `so_far`."""
         grid, log_prior = self.grid, self.grid.log_prior
-        no_evidence = Posterior(self, fit, NO_EVIDENCE, grid.window_prior, np.zeros((len(log_prior), len(grid.intensities))))
+        no_evidence = Posterior(
+            self, fit, NO_EVIDENCE, grid.window_prior, np.zeros((len(log_prior), len(grid.intensities)))
+        )
         if not len(self.episode):
             return no_evidence
         if window_factors is not None:

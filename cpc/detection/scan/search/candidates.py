@@ -17,7 +17,7 @@ from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.data.visits import Visits
 from cpc.detection.scan.model.exposure import Exposure
-from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause
+from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause, unclaimed
 from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.search.communities import Communities
 
@@ -38,7 +38,7 @@ class Candidates:
             site: portfolio.timeline.ticks_of(None, cleared[merchant])[1]
             for site, merchant in checked.filter(pl.col("merchant").is_in(list(cleared))).rows()
         }
-        self._testing: dict[int, Testing] = {}
+        self._testing: dict[object, Testing] = {}
 
     def at_site(self, visits: Visits) -> list[Cause]:
         sites, causes = self.portfolio.sites, list[Cause]()
@@ -61,20 +61,21 @@ class Candidates:
         during = visits.where((breach.start <= visits.tick) & (visits.tick <= breach.end))
         return KnownLeak(during, self.leak_grid, 1.0, self.traffic)
 
-    def testing(self, fit: Fit) -> Testing | None:
+    def testing(self, fit: Fit, others: Model) -> Testing | None:
         """Testing at the merchant that this fit blames most. It is a rival of that fit alone."""
         cause = fit.cause
         if not (self.priors.test_sites and isinstance(cause, SiteCause)):
             return None
         shop = int(fit.shops[0]) if len(fit.shops) else cause.site
-        is_whole_merchant = cause.site == shop
-        if shop not in self._testing or (is_whole_merchant and len(cause.visits) > len(self._testing[shop].visits)):
-            visits = replace(cause.visits.where(cause.visits.shop == shop), site=shop, shops=np.array([shop]))
-            home, town = self.communities.widest_of_card[visits.card], self.communities.widest_of_merchant[shop]
-            is_stranger = (home != town) & (home != NONE) & (town != NONE)
+        claims = others.claims_on(cause.visits)
+        if (cause.site, shop, claims) not in self._testing:
+            visits = unclaimed(cause.visits.where(cause.visits.shop == shop), claims)
+            visits = replace(visits, site=shop, shops=np.array([shop]))
             prior = self.priors.test_sites * self.portfolio.sites.column("share")[shop]
-            self._testing[shop] = Testing(visits, self.testing_grid, prior, is_stranger, self.intervals)
-        return self._testing[shop]
+            self._testing[cause.site, shop, claims] = Testing(
+                visits, self.testing_grid, prior, self.communities.of_card, self.intervals
+            )
+        return self._testing[cause.site, shop, claims]
 
     def in_communities(self) -> list[Cause]:
         """A community's share of the prior grows with the root of its cards, as a site's does."""

@@ -27,17 +27,9 @@ class Communities:
 
     @property
     def widest_of_card(self) -> Array:
-        return self._widest[self.of_card]
-
-    @property
-    def widest_of_merchant(self) -> Array:
-        return self._widest[self.of_merchant]
-
-    @property
-    def _widest(self) -> Array:
-        """For each smallest community, and for NONE, the largest that holds it. Larger ones come later."""
+        """Each card's largest community, or NONE. Larger ones come later."""
         widest = (self.members * np.arange(len(self.members))[:, None]).max(axis=0, initial=0)
-        return np.append(widest, NONE)
+        return np.append(widest, NONE)[self.of_card]
 
     @classmethod
     def of(cls, portfolio: Portfolio) -> "Communities":
@@ -51,7 +43,15 @@ class Communities:
             placed = merchants.with_columns(community=of_merchant).filter(of_merchant != NONE)
             homes = portfolio.queries.homes(placed).join(cards, on="card")
             of_card[homes["number"].to_numpy()] = homes["community"].to_numpy()
+        of_card = _without_chance_groups(of_card, cards["n"].to_numpy())
         return cls(of_card, of_merchant, members)
+
+
+def _without_chance_groups(of_card: Array, purchases: Array) -> Array:
+    """Cards with few purchases fall together by chance. Victims' cards are closed early, so such groups look risky."""
+    is_light = purchases < np.quantile(purchases, 0.25)
+    share = np.bincount(of_card + 1, is_light) / np.maximum(np.bincount(of_card + 1), 1)
+    return np.where(share[of_card + 1] > 0.5, NONE, of_card)
 
 
 def _partition(card: Array, merchant: Array, cards: int, merchants: int) -> tuple[Array, Array]:

@@ -39,11 +39,11 @@ def verdicts(selection: Selection) -> list[Verdict]:
     for fit in model.accepted:
         if fit.cause.kind == "known":
             continue
-        if fit.cause.kind != "leak":
+        if not fit.cause.adds_hazard:
             accepted.append(Verdict(fit, model, fit.log_odds, True))
+            continue
         verdict, others = _shared_out(fit, selection)
-        if fit.cause.kind == "leak":
-            accepted.append(verdict)
+        accepted.append(verdict)
         for other in others:
             if other.fit.cause not in instead or other.log_odds > instead[other.fit.cause].log_odds:
                 instead[other.fit.cause] = other
@@ -68,7 +68,7 @@ def _shared_out(fit: Fit, selection: Selection) -> tuple[Verdict, list[Verdict]]
     model, base = selection.model, selection.without([fit])
     accepted = {other.cause for other in model.accepted}
     rivals = [other for other in selection.rivals_of(fit.cause) if other not in accepted]
-    ours, lost = base.fit(fit.cause).log_odds if fit.cause.kind != "testing" else fit.log_odds, {}
+    ours, lost = base.fit(fit.cause).log_odds, {}
     for rival in rivals[: selection.budget.rivals]:
         before = base.fit(rival)
         weight = _log_odds_lost(before.log_odds, model.fit(rival).log_odds)
@@ -76,8 +76,8 @@ def _shared_out(fit: Fit, selection: Selection) -> tuple[Verdict, list[Verdict]]
             ours = float(np.logaddexp(ours, weight))
         else:
             lost[before] = weight
-    testing = selection.candidates.testing(fit)
-    against = float(np.logaddexp.reduce([0, *lost.values(), base.fit(testing).log_odds if testing else -math.inf]))
+    tests = selection.testing_instead_of(fit, base)
+    against = float(np.logaddexp.reduce([0, *lost.values(), tests.log_odds if tests else -math.inf]))
     allies = ours - base.fit(fit.cause).log_odds
     log_odds = min(ours - against, selection.margins.get(fit.cause, math.inf) + allies)
 
@@ -92,8 +92,8 @@ def _shared_out(fit: Fit, selection: Selection) -> tuple[Verdict, list[Verdict]]
 
 
 def _beside_testing(fit: Fit, selection: Selection) -> float:
-    testing = selection.candidates.testing(fit) if fit.log_odds > WORTH_WEIGHING else None
-    return fit.log_odds - float(np.logaddexp(0, selection.model.fit(testing).log_odds if testing else -math.inf))
+    tests = selection.testing_instead_of(fit, selection.model) if fit.log_odds > WORTH_WEIGHING else None
+    return fit.log_odds - float(np.logaddexp(0, tests.log_odds if tests else -math.inf))
 
 
 def _log_odds_lost(before: float, after: float) -> float:

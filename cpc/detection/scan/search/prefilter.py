@@ -65,7 +65,9 @@ class Prefilter:
         weight[intervals.episodes.interval] = model.background.hazard / model.hazard
         # The chance that a visit is by a card whose fraud comes before each tick.
         daily_rows = scalar(portfolio.cards["n"].sum()) / (portfolio.today + 1)
-        chance = running_total(np.bincount(intervals.leaves, weight * intervals.activity, intervals.length)) / daily_rows
+        chance = (
+            running_total(np.bincount(intervals.leaves, weight * intervals.activity, intervals.length)) / daily_rows
+        )
         life = np.maximum(np.minimum(sites.column("last"), portfolio.today) - sites.column("first") + 1, 7)
         victims, scores = _Victims(intervals.leaves, weight, intervals.following), np.zeros(len(sites))
         cores = portfolio.queries.engine.compute.cores

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause
+from cpc.detection.scan.model.hazards import Cause, Fit, Model
 from cpc.detection.scan.search.candidates import Candidates
 from cpc.detection.scan.search.refinement import refined
 from cpc.detection.scan.settings import Budget
@@ -66,12 +66,19 @@ class Selection:
         """Until no cause is worth adding, and each accepted one has been tried against its rivals."""
         while True:
             before = self.model
-            self.model = self._add(self.model, {cause: fit.log_odds for cause, fit in self.latest.items()}).model
+            bounds = {cause: fit.log_odds for cause, fit in self.latest.items()}
+            self.model = self._add(_Account(self.model, 0), bounds).model
             while (fit := self._next_to_review()) is not None:
                 self._review(fit)
             if self.model is before:
                 return
-            self.enter([cause for cause, fit in self.latest.items() if fit.log_odds > WORTH_WEIGHING or self._was_likely(cause)])
+            self.enter(
+                [
+                    cause
+                    for cause, fit in self.latest.items()
+                    if fit.log_odds > WORTH_WEIGHING or self._was_likely(cause)
+                ]
+            )
 
     @property
     def is_full(self) -> bool:
@@ -90,8 +97,10 @@ class Selection:
         ]
         return sorted(rivals, key=lambda other: -self._peaks[other].log_odds)
 
-    def peak_odds(self, cause: Cause) -> float:
-        return self._peaks[cause].log_odds
+    def testing_instead_of(self, fit: Fit, others: Model) -> Fit | None:
+        """The fit of card testing at the same merchant, on the visits that these other causes don't claim."""
+        testing = self.candidates.testing(fit, others)
+        return testing and self._empty.fit(testing)
 
     def without(self, dropped: Iterable[Fit]) -> Model:
         gone = set(dropped)
@@ -103,14 +112,14 @@ class Selection:
     def _was_likely(self, cause: Cause) -> bool:
         return cause in self._peaks and self._peaks[cause].log_odds > 0
 
-    def _add(self, model: Model, bounds: dict[Cause, float]) -> _Account:
+    def _add(self, start: _Account, bounds: dict[Cause, float]) -> _Account:
         """Accept the best cause while any has odds above even.
 
         Accepting one hardly ever helps another, so a cause is weighed again only when its last odds lead the rest.
         """
         queue = [(-bound, number, cause) for number, (cause, bound) in enumerate(bounds.items()) if bound > 0]
         heapq.heapify(queue)
-        gain = 0.0
+        model, gain = start
         while queue and len(model.accepted) < self.budget.causes:
             _, number, cause = heapq.heappop(queue)
             fit = model.fit(cause)
@@ -138,21 +147,19 @@ class Selection:
         cause, rivals = fit.cause, self.rivals_of(fit.cause)
         entangled = [other for other in self.model.accepted if other.cause in rivals]
         base = self.without([fit, *entangled])
-        kept = [other.cause for other in entangled]
-        with_it = _Account(self.model, base.fit(cause).log_odds)
-        if entangled or with_it.gain <= 0:
-            with_it = self._add(base, dict.fromkeys([cause, *kept], math.inf))
+        kept, variants = [other.cause for other in entangled], cause.variants(fit)
+        others = dict.fromkeys([*kept, *rivals[: self.budget.rivals]], math.inf)
+        own = base.fit(cause).log_odds
+        if entangled or own <= 0:
+            with_it = self._add(_Account(base, 0), {cause: math.inf} | others)
+        else:
+            with_it = self._add(_Account(self.model, own), others)
 
-        variants = cause.variants(fit)
-        without_it = self._add(base, dict.fromkeys([*kept, *rivals[: self.budget.rivals], *variants], math.inf))
-        if testing := self.candidates.testing(fit):
-            # Other causes at the same merchant would only take the tests' place.
-            elsewhere = [one for one in (*kept, *rivals[: self.budget.rivals]) if not is_at(one, testing.site)]
-            if base.fit(testing).log_odds > 0:
-                rest = self._add(base, dict.fromkeys(elsewhere, math.inf))
-                tests = rest.model.fit(testing)
-                if rest.gain + tests.log_odds > max(without_it.gain, rest.gain):
-                    without_it = _Account(self.model_of((*rest.model.accepted, tests)), rest.gain + tests.log_odds)
+        without_it = self._add(_Account(base, 0), others | dict.fromkeys(variants, math.inf))
+        tests = self.testing_instead_of(fit, self.without([fit]))
+        if tests and tests.log_odds > 0:
+            tested = self._add(_Account(self.model_of((*base.accepted, tests)), tests.log_odds), others)
+            without_it = max(without_it, tested, key=lambda account: account.gain)
 
         newcomers = [one for one in without_it.model.accepted[len(base.accepted) :] if one.cause not in kept]
         if without_it.gain > with_it.gain:
@@ -162,10 +169,6 @@ class Selection:
             self.model = with_it.model
             if not any(is_same_leak(fit, other) for other in newcomers):
                 self.margins[cause] = with_it.gain - without_it.gain
-
-
-def is_at(cause: Cause, shop: int) -> bool:
-    return isinstance(cause, SiteCause) and shop in cause.visits.shops
 
 
 def is_same_leak(one: Fit, other: Fit) -> bool:
