@@ -77,6 +77,8 @@ class Detection(ReportedResult):
             {key: value for key, value in row.items() if key not in {"terminal", "group"} - {row["kind"]}}
             for row in self.suspects.to_dicts()
         ]
+        for row in suspects:
+            row["entry_modes"] = row["entry_modes"] and row["entry_modes"].split(", ")
         cases = [
             {"rank": case.rank, "shops": case.shops, "lost": case.lost, "open_cards": case.open_cards}
             | {
@@ -149,7 +151,7 @@ def detect(
         "typical_loss": typical_loss,
     }
     result = Detection(
-        run_record(engine.compute.engine, opened.settings | asked),
+        run_record(engine.compute.engine, opened.settings | asked | ranking.settings),
         chosen.name,
         verdict,
         ranking,

@@ -11,7 +11,7 @@ from cpc.text import counted, printable
 if TYPE_CHECKING:
     from cpc.api.detection import Detection
 
-_FINDINGS_SHOWN = 3
+_FINDINGS_SHOWN, _ALERTS_DETAILED = 3, 10
 
 
 @passes_on(
@@ -49,10 +49,14 @@ def command(source: Input, json: Json = False, out: Out = None, **options: Any) 
 def _show(result: "Detection") -> None:
     import polars as pl
 
+    from cpc.detection import wording
     from cpc.report.tables import findings_table, suspects_table
 
     say(result.conclusion, "bold")
     table(*suspects_table(result.suspects), marked=result.suspects["alert"].to_list())
+    for row in result.alerts.head(_ALERTS_DETAILED).iter_rows(named=True):
+        if details := f"{wording.date_ranges(row)} {wording.pattern(row) if row['rank'] > 1 else ''}".strip():
+            say(f"Alert {row['rank']}: {details}")
     first = result.findings.filter(pl.int_range(pl.len()).over("kind") < _FINDINGS_SHOWN)
     more = len(result.findings) - len(first)
     table(
@@ -62,7 +66,7 @@ def _show(result: "Detection") -> None:
     say("")
     if cards := len(result.cards_at_risk):
         reissue = len(result.cards_at_risk.filter(action="reissue"))
-        say(f"Still open: {counted(cards, 'exposed card')}, {reissue:,} to reissue and {cards - reissue:,} to watch.")
+        say(f"At risk: {counted(cards, 'exposed card')}, {reissue:,} to reissue and {cards - reissue:,} to watch.")
     intake = result.intake
     aside = f"; {counted(sum(intake.set_aside.values()), 'row')} set aside" * bool(intake.set_aside)
     say_notes(intake.notes())

@@ -1,5 +1,6 @@
 """A ranking in plain words, the same in the terminal, the report and the JSON."""
 
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -10,9 +11,20 @@ Row = dict[str, Any]
 FINDING_TITLES = {
     "cash-out": "Stolen cards are being used here",
     "testing": "Stolen cards are being tested here",
+    "bin-attack": "Guessed card numbers were tried here",
     "own-customers": "Disputed charges on the merchant's own customers",
     "standing-risk": "Its customers see more fraud at all times",
     "wave": "A wave of fraud that no merchant explains",
+}
+# From each probability up, how sure the words are.
+_SURENESS = {0.99: "leaked", 0.9: "very likely leaked", 0.7: "probably leaked", 0.0: "may have leaked"}
+_CARDS = {
+    "chip": "chip",
+    "contactless": "contactless",
+    "swipe": "swiped",
+    "keyed": "keyed",
+    "online": "typed-in",
+    "stored": "stored",
 }
 
 
@@ -62,7 +74,35 @@ def alert_sentence(row: Row) -> str:
         until = "and the leak may still be open" if row["still_open"] else f"to {row['window_end']}"
         dates = f" from {row['window_start']} {until}"
     odds = "" if row["probability"] is None else f" (probability {percent(row['probability'])})"
-    return f"Card data leaked at {place(row)}{dates}{odds}. {evidence(row)}".strip()
+    where = f"{place(row)} in {row['region']}" if row["region"] and not row["region"].isdigit() else place(row)
+    sentences = f"Card data {sureness(row['probability'])} at {where}{dates}{odds}.", pattern(row), evidence(row)
+    return " ".join(filter(None, sentences))
+
+
+def sureness(probability: float | None) -> str:
+    return next(words for least, words in _SURENESS.items() if (probability or 0) >= least)
+
+
+def pattern(row: Row) -> str:
+    """What leaked, and what followed."""
+    modes = [_CARDS.get(mode, mode) for mode in row["entry_modes"].split(", ")] if row["entry_modes"] else []
+    if not (modes or row["followed_by"]):
+        return ""
+    cards = f"{' or '.join(modes)} cards" if modes else "cards in any entry mode"
+    return f"The pattern is {cards}, then {row['followed_by'] or 'mixed'} fraud."
+
+
+def date_ranges(row: Row) -> str:
+    if row["start_earliest"] is None:
+        return ""
+    began = f"It began {_between(row['start_earliest'], row['start_latest'])}"
+    if row["still_open"]:
+        return f"{began}, and ran until {row['end_earliest']} at least."
+    return f"{began}, and ended {_between(row['end_earliest'], row['end_latest'])}."
+
+
+def _between(first: date, last: date) -> str:
+    return f"on {first}" if first == last else f"between {first} and {last}"
 
 
 def conclusion(suspects: pl.DataFrame, frauds: int, rows: int) -> str:
@@ -73,7 +113,10 @@ def conclusion(suspects: pl.DataFrame, frauds: int, rows: int) -> str:
     first, alerts = suspects.row(0, named=True), suspects.filter("alert")
     if len(alerts):
         strongest = alert_sentence(alerts.row(0, named=True))
-        return strongest if len(alerts) == 1 else f"{len(alerts)} leaks found. The clearest: c{strongest[1:]}"
+        if len(alerts) == 1:
+            return strongest
+        found = "leaks found" if (alerts["probability"].fill_null(0) >= 0.9).all() else "possible leaks found"
+        return f"{len(alerts)} {found}. The clearest: c{strongest[1:]}"
     if first["alert"] is None:
         sentences = f"The top suspect is {place(first)}.", evidence(first), "This method ranks, and raises no alerts."
         return " ".join(filter(None, sentences))

@@ -25,11 +25,14 @@ def todays_checks(engine: Engine, verdicts: pl.DataFrame, policy: NamedPolicy, d
     verdicts = check_verdicts(verdicts, merchants)
     segments = Segments.found_in(engine, "transactions")
     confirmed = dict(verdicts.filter("confirmed").select("merchant", "date").rows())
-    leads = find_leads(engine, segments, confirmed)
+    cleared = dict(verdicts.filter(~pl.col("confirmed")).select("merchant", "date").rows())
+    leads = find_leads(engine, segments, confirmed, cleared)
 
     # cpc keeps no state, so the policy learns each verdict with the evidence that the merchant shows today.
     learner = policy.start(segments.graph)
-    evidence = {lead.merchant: lead.option for lead in (find_leads(engine, segments, {}) if confirmed else leads)}
+    evidence = {
+        lead.merchant: lead.option for lead in (find_leads(engine, segments, {}, {}) if len(verdicts) else leads)
+    }
     for merchant, is_confirmed in verdicts.select("merchant", "confirmed").rows():
         learner.update(evidence.get(merchant) or as_option({"merchant": merchant}, segments), float(is_confirmed))
 

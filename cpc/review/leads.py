@@ -30,13 +30,18 @@ class Lead:
         return self.suspect["merchant"]
 
 
-def find_leads(engine: Engine, segments: Segments, confirmed: dict[str, date]) -> list[Lead]:
-    """One lead per merchant, best first. A confirmed breach explains its victims, up to the day it was confirmed."""
+def find_leads(engine: Engine, segments: Segments, confirmed: dict[str, date], cleared: dict[str, date]) -> list[Lead]:
+    """One lead per merchant, best first.
+
+    Up to the day of its check, a confirmed breach explains its victims, and a cleared merchant is very unlikely.
+    """
     if not engine.count("transactions", "fraud"):
         return []
     known = conform(pl.DataFrame({"merchant": list(confirmed), "window_end": list(confirmed.values())}), KNOWN)
     ranking = run_method(
-        find_method("scan"), engine, Settings(known=known if confirmed else None, top=LEADS, cases=False)
+        find_method("scan"),
+        engine,
+        Settings(known=known if confirmed else None, cleared=cleared, top=LEADS, cases=False),
     )
     if ranking.places is None:
         return []

@@ -96,7 +96,7 @@ class Walk:
         define_transactions(self.engine, "happened", day)
         key = (day, frozenset(confirmed.items()))
         if key not in self.scorings:
-            self.scorings[key] = find_leads(self.engine, self.segments, dict(confirmed.values()))
+            self.scorings[key] = find_leads(self.engine, self.segments, dict(confirmed.values()), cleared={})
         return still_open(self.engine, self.scorings[key], checked)
 
     def _stopped(self, table: pl.DataFrame, confirmed: Confirmed) -> pl.DataFrame:

@@ -27,6 +27,7 @@ class Priors:
 
     usual_pairing: float = 0.75  # the chance that a leak leads to the fraud that its entry modes suit
     kind_purity: float = 0.9  # the share of a gang's fraud that is of its main kind
+    one_place: float = 0.5  # the chance that a gang spends its counterfeit cards in one place
     cleared: float = 0.001  # the chance that a check misses a leak
 
 

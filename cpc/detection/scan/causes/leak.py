@@ -52,7 +52,7 @@ class Leak(SiteCause):
 
     def fit_at(self, shops: Array, model: Model) -> Fit:
         """Averaged over what was captured, and the kind of fraud that followed."""
-        episodes, fits = model.intervals.episodes, []
+        episodes, fits = model.intervals.episodes, {}
         for capture, (chance, likelihood) in self._by_capture(shops, model).items():
             # Thieves spend at the shop that they stole from no more than anyone does.
             shop = likelihood.exposure.shop[likelihood.exposure.victims]
@@ -61,7 +61,7 @@ class Leak(SiteCause):
             fit = fit_kinds(
                 self, likelihood, model, capture.suits, plausible, window_factors=self._window_factors(model.priors)
             )
-            fits.append(replace(fit, log_odds=fit.log_odds + math.log(chance), capture=capture))
+            fits[replace(fit, capture=capture)] = chance
         best = averaged(fits)
         return replace(best, log_odds=best.log_odds + self.log_prior(model), shops=shops)
 

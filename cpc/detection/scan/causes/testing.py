@@ -5,7 +5,6 @@ victims are still there for the leak that they came from to explain. Its evidenc
 It is weighed beside no other cause, and a victim counts for more the less likely its holder was to shop there.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -38,7 +37,7 @@ class _Prior(NamedTuple):
 
 
 _SMALL_AMOUNTS = _Prior(0.3, 0.1)
-_NO_SIGN = _Prior(0.6, 0.001)  # for a while and with no sign, it is far more often a fast breach
+_NO_SIGN = _Prior(0.6, 0.0002)  # for a while and with no sign, it is far more often a fast breach
 
 
 def testing_grid(leaks: grids.Grid, reported: Array) -> grids.Grid:
@@ -70,10 +69,10 @@ class Testing(SiteCause):
     def fit(self, model: Model) -> Fit:
         so_far = model.hazard * self._affinity()
         is_whole = np.ptp(self.grid.windows, axis=1) == model.intervals.length - 1
-        fits = []
+        fits = {}
         for prior, chance, likelihood in self._hypotheses:
             fit = fit_kinds(self, likelihood, model, so_far=so_far, window_factors=np.where(is_whole, *prior))
-            fits.append(replace(fit, log_odds=fit.log_odds + math.log(self.prior * chance)))
+            fits[fit] = self.prior * chance
         return replace(averaged(fits), shops=self.visits.shops)
 
     @cached_property

@@ -67,5 +67,10 @@ class Sites:
         """Merchants come first among the sites."""
         return self.table.filter(kind="merchant").with_columns(site=pl.int_range(pl.len(), dtype=pl.Int32))
 
+    @property
+    def regions(self) -> Array:
+        """For each merchant, a number for its region, or NONE."""
+        return (self.merchants["region"].rank("dense").cast(pl.Int32) - 1).fill_null(NONE).to_numpy()
+
     def labels(self, sites: Array | list[int]) -> pl.DataFrame:
         return self.table[np.asarray(sites, int)].select(pl.col("merchant", "name").cast(pl.String))

@@ -11,7 +11,7 @@ from cpc.tables import Array
 
 # Lengths, each with the step between its starts.
 _WINDOWS = {1: 1, 3: 1, 5: 2, 7: 2, 10: 3, 14: 3, 20: 4, 28: 4, 40: 8, 56: 8, 80: 16, 120: 16, 180: 16}
-_PERIODS = {6: 4, 14: 7, 30: 7, 60: 14, 120: 28, 240: 56}
+_PERIODS = {7: 7, 14: 7, 30: 7, 60: 14, 120: 28, 240: 56}
 _MOST_PERIODS = 50  # of one length; in longer data, short periods are found only when a cause is refined
 _MOST_INTENSITY = 4.0
 

@@ -14,6 +14,7 @@ from cpc.detection.scan.model.background import Background
 from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.intervals import RiskIntervals
 from cpc.detection.scan.model.likelihood import Posterior
+from cpc.detection.scan.model.signature import Places
 from cpc.detection.scan.settings import Priors
 from cpc.tables import Array
 
@@ -99,6 +100,7 @@ class Model:
     priors: Priors
     first_background: Background  # as fitted before any cause was accepted
     own_customers: Array  # per episode, the hazard from merchants that cheat their own customers
+    places: Places
     accepted: tuple[Fit, ...] = ()
     _fits: dict[Cause, Fit] = field(default_factory=dict, init=False)
 

@@ -24,6 +24,7 @@ class Episodes:
     tick: Array
     kind: Array  # that of its last fraud, since the first is often only a test
     shop: Array  # where its first fraud took place, or NONE
+    last_shop: Array
     report_days: Array  # until that fraud was claimed, or NaN
     gap: int  # frauds at most this far apart are one episode
 
@@ -75,6 +76,7 @@ class RiskIntervals:
             tick[begins],
             _KIND_OF_MODE[frauds["mode"].to_numpy()[ends]],
             frauds["shop"].fill_null(NONE).to_numpy()[begins],
+            frauds["shop"].fill_null(NONE).to_numpy()[ends],
             frauds["report_days"].cast(pl.Float64).to_numpy()[begins],
             gap,
         )

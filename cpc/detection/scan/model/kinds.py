@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from cpc.detection.entry_modes import FraudKind
+from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.model.hazards import Cause, Fit, Model
 from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.tables import Array
 
 _KINDS = (FraudKind.COUNTERFEIT, FraudKind.ONLINE)
+_WORTH_TRYING = 3.0  # with a lower log Bayes factor than this, the kind of fraud could not make a case
 
 
 def fit_kinds(
@@ -27,24 +29,27 @@ def fit_kinds(
     kind = model.intervals.episodes.kind[likelihood.episode]
     hazard = (model.hazard if so_far is None else so_far)[likelihood.episode]
 
-    def fitted(follows: FraudKind | None, prior: float) -> Fit:
-        posterior = likelihood.weigh(kind_mix(model, follows)[kind] * plausible, hazard, window_factors)
-        return replace(Fit.of(cause, posterior.log_factor + math.log(prior), posterior), follows=follows)
+    def fitted(follows: FraudKind | None, agreement: Array | float = 1.0) -> Fit:
+        posterior = likelihood.weigh(kind_mix(model, follows)[kind] * plausible * agreement, hazard, window_factors)
+        return replace(Fit.of(cause, posterior.log_factor, posterior), follows=follows)
 
-    like_all_fraud = fitted(None, 1)
-    # With no evidence for the cause at all, its kind could not make a case.
-    if like_all_fraud.log_odds < 0 or not shares[list(_KINDS)].all():
+    like_all_fraud = fitted(None)
+    if like_all_fraud.log_odds < _WORTH_TRYING or not shares[FraudKind.COUNTERFEIT] or not shares[FraudKind.ONLINE]:
         return like_all_fraud
+    counterfeit, one_place = fitted(FraudKind.COUNTERFEIT), model.priors.one_place
+    if counterfeit.posterior and counterfeit.log_odds > _WORTH_TRYING and (model.places.of_episode != NONE).any():
+        own, shop = counterfeit.posterior.hazard, likelihood.exposure.shop[likelihood.exposure.victims]
+        agreement = model.places.agreement(likelihood.episode, shop, own / (own + hazard))
+        counterfeit = averaged({counterfeit: 1 - one_place, fitted(FraudKind.COUNTERFEIT, agreement): one_place})
     usual = model.priors.usual_pairing if suits else 1 / 3
-    other = (1 - usual) / 2
-    fits = [fitted(follows, usual if follows == suits else other) for follows in _KINDS]
-    return averaged([*fits, replace(like_all_fraud, log_odds=like_all_fraud.log_odds + math.log(other))])
+    fits = (counterfeit, fitted(FraudKind.ONLINE), like_all_fraud)
+    return averaged({fit: usual if fit.follows == suits else (1 - usual) / 2 for fit in fits})
 
 
-def averaged(fits: list[Fit]) -> Fit:
-    """The best of some exclusive hypotheses, with the odds that any of them is true."""
-    best = max(fits, key=lambda fit: fit.log_odds)
-    return replace(best, log_odds=float(np.logaddexp.reduce([fit.log_odds for fit in fits])))
+def averaged(priors: dict[Fit, float]) -> Fit:
+    """The likeliest of some exclusive hypotheses, each with its prior, and the odds that any of them is true."""
+    odds = {fit: fit.log_odds + math.log(prior) for fit, prior in priors.items() if prior}
+    return replace(max(odds, key=odds.__getitem__), log_odds=float(np.logaddexp.reduce(list(odds.values()))))
 
 
 def kind_mix(model: Model, follows: FraudKind | None) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from cpc.compiled import kernel
-from cpc.detection.entry_modes import EVERYTHING, SWIPED, TYPED
+from cpc.detection.entry_modes import EVERYTHING, SWIPED, TYPED, Capture, FraudKind
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.model.background import running_total
@@ -21,6 +21,7 @@ from cpc.tables import Array, scalar
 _LENGTHS = np.array([1, 4, 8, 16, 32, 64, 128])
 _EDGES = np.array([0, 6, 13, 22, 35, 60, 110, 210])  # ticks after a window's end; the first bin is the window itself
 _LEAST_RISE = 2.0
+_USUAL_STEP = 8
 _NEVER = -(2**14)
 
 
@@ -31,14 +32,6 @@ class _Visits(NamedTuple):
     tick: Array
     interval: Array
     previous: Array  # the tick of the card's visit before
-
-
-class _Victims(NamedTuple):
-    """Per risk interval."""
-
-    leaves: Array
-    weight: Array  # the share of its episode that no cause explains, or 0 for none
-    following: Array
 
 
 class Prefilter:
@@ -61,22 +54,22 @@ class Prefilter:
     def scores(self, model: Model, wanted: Array) -> Array:
         """For each wanted site, the best log likelihood ratio on a coarse grid."""
         portfolio, intervals, sites = self.portfolio, self.intervals, self.portfolio.sites
-        weight = np.zeros(len(intervals))
-        weight[intervals.episodes.interval] = model.background.hazard / model.hazard
-        # The chance that a visit is by a card whose fraud comes before each tick.
         daily_rows = scalar(portfolio.cards["n"].sum()) / (portfolio.today + 1)
-        chance = (
-            running_total(np.bincount(intervals.leaves, weight * intervals.activity, intervals.length)) / daily_rows
-        )
         life = np.maximum(np.minimum(sites.column("last"), portfolio.today) - sites.column("first") + 1, 7)
-        victims, scores = _Victims(intervals.leaves, weight, intervals.following), np.zeros(len(sites))
-        cores = portfolio.queries.engine.compute.cores
-        for visits, rows in self._held or self._visits():
-            score = partial(_score, tuple(visits), tuple(victims), chance, rows / life * wanted, scores, cores)
+        scores, cores = np.zeros(len(sites)), portfolio.queries.engine.compute.cores
+        for capture, visits, rows in self._held or self._visits():
+            # A narrow capture is scored on the kind of fraud that it suits.
+            counts = np.isin(intervals.episodes.kind, [capture.suits, FraudKind.UNKNOWN]) if capture.suits else True
+            weight = np.zeros(len(intervals))
+            weight[intervals.episodes.interval] = counts * model.background.hazard / model.hazard
+            # The chance that a visit is by a card whose fraud comes before each tick.
+            chance = running_total(np.bincount(intervals.leaves, weight * intervals.activity, intervals.length))
+            victims = (intervals.leaves, weight, intervals.following)
+            score = partial(_score, tuple(visits), victims, chance / daily_rows, rows / life * wanted, scores, cores)
             list(on_threads(cores, score, range(cores)))
         return scores
 
-    def _visits(self) -> Iterator[tuple[_Visits, Array]]:
+    def _visits(self) -> Iterator[tuple[Capture, _Visits, Array]]:
         """For each part, level of site and capture: the victims' visits, and all the rows that each site has."""
         sites, units = self.portfolio.sites, self.portfolio.units
         for purchases in self.portfolio.queries.victims_purchases(self.parts):
@@ -89,7 +82,7 @@ class Prefilter:
                     keys = _sort_keys(site[unit], tick, interval)
                     keys.sort()
                     rows = np.bincount(site + 1, units["n"].to_numpy(), len(sites) + 1)[1:]
-                    yield _Visits(*_unpacked(keys, len(sites), self.intervals.card)), rows
+                    yield capture, _Visits(*_unpacked(keys, len(sites), self.intervals.card)), rows
 
 
 @kernel
@@ -139,6 +132,7 @@ def _score(visits: tuple, victims: tuple, chance: Array, traffic: Array, scores:
         again_at, weight_again = leaves[later], np.where(later != NONE, weights[later], 0)
         for days in _LENGTHS:
             step, row, start = max(days // 2, 1), 0, 0
+            price = max(math.log(_USUAL_STEP / step), 0) / 2  # short windows are many, and so more often lucky
             while row < len(ticks):
                 start = max(start, (ticks[row] - days + step) // step * step)  # skip windows with no visit
                 end, stop, distinct = start + days - 1, row, 0
@@ -156,7 +150,7 @@ def _score(visits: tuple, victims: tuple, chance: Array, traffic: Array, scores:
                 for edge in range(1, len(_EDGES)):
                     opens, closes = min(end + 1 + _EDGES[edge - 1], length), min(end + 1 + _EDGES[edge], length)
                     expected[edge] = visitors * (chance[closes] - chance[opens])
-                scores[site] = _best_run(observed, expected, scores[site])
+                scores[site] = _best_run(observed, expected, scores[site] + price) - price
                 start += step
                 while row < len(ticks) and ticks[row] < start:
                     row += 1

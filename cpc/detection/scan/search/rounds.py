@@ -13,6 +13,7 @@ from cpc.detection.scan.model.background import Background
 from cpc.detection.scan.model.hazards import Model
 from cpc.detection.scan.model.intervals import RiskIntervals
 from cpc.detection.scan.model.reporting import reported_share
+from cpc.detection.scan.model.signature import Places
 from cpc.detection.scan.search.candidates import Candidates
 from cpc.detection.scan.search.communities import Communities
 from cpc.detection.scan.search.prefilter import Prefilter
@@ -45,7 +46,8 @@ class Search:
         own_customers = outlets.hazard(intervals)
         reported = reported_share(intervals.episodes, portfolio.timeline, portfolio.today)
         background = Background.of(intervals, reported, own_customers)
-        model, communities = Model(priors, background, own_customers), Communities.of(portfolio)
+        model = Model(priors, background, own_customers, Places.of(intervals.episodes, portfolio.sites.regions))
+        communities = Communities.of(portfolio)
         candidates = Candidates(portfolio, model, communities, settings.cleared)
         selection = Selection(model, candidates, budget, portfolio.queries.engine.compute.cores)
         known, notes = known_breaches(portfolio, settings.known)
