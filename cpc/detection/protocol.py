@@ -42,11 +42,11 @@ class Settings:
     exploit_start: date | None = None
     exploit_end: date | None = None
     known: pl.DataFrame | None = None  # merchant, chain, window_start, window_end
-    cleared: dict[str, date] = field(default_factory=dict)  # merchants, each with the day of a check that found nothing
     top: int = defaults.TOP
     reissue_cost: float = defaults.REISSUE_COST
     typical_loss: float = defaults.LOSS_PER_CARD  # where the data has no amounts
     cases: bool = True  # work out each alert's details and cards at risk
+    cleared: dict[str, date] = field(default_factory=dict)  # merchants, with the day when a check found nothing
 
     def __post_init__(self) -> None:
         start, end = self.exploit_start, self.exploit_end

@@ -83,7 +83,7 @@ def overview(engine: Engine) -> Overview:
 
 
 def _by_card(model: Model, interval: Array, since: Array) -> tuple[Array, Array]:
-    """Per card, over these risk intervals: the episodes that no cause explains, and those that the background expects."""
+    """Per card, over these risk intervals: the episodes that no cause explains, and the background's expectation."""
     intervals, background = model.intervals, model.background
     unexplained = np.append(background.hazard / model.hazard, 0)  # the last entry answers for NONE
     expected = background.expected(interval, since, intervals.leaves[interval] + 1)

@@ -5,7 +5,10 @@ import polars as pl
 import pytest
 
 import cpc
-from cpc.detection.scan import scene, screen
+from cpc.detection.protocol import Settings
+from cpc.detection.scan.method import scan
+from cpc.detection.scan.settings import Budget
+from cpc.ingest.standard import engine_on
 from tests.worlds import LEAK, START, honest, visitors, with_background, with_fraud
 
 TIME = pl.col("timestamp")
@@ -143,7 +146,7 @@ def test_as_of_sees_only_what_was_known(rows, dated):
     cutoff = datetime(2026, 4, 13)
     then = reported.filter(cutoff > TIME).with_columns(fraud=(pl.col("reported_at") < cutoff).fill_null(False))
     result = cpc.detect(reported if dated else rows, as_of="2026-04-12")
-    assert result.suspects.equals(cpc.detect(then).suspects)
+    assert result.suspects.equals(cpc.detect(then if dated else then.drop("reported_at")).suspects)
     assert any("lag of 7 days" in note for note in result.ranking.notes) != dated
 
 
@@ -166,12 +169,10 @@ def test_cards_at_risk(towns):
     assert set(result.ranking.cases[0].lost) == {"EUR", "JPY"}
 
 
-def test_slices_and_samples_keep_the_alerts(towns, monkeypatch):
+def test_slices_and_samples_keep_the_alerts(towns):
     rows = breached(breached(towns, 4, used=0.7), 130, seed=1)
     whole = cpc.detect(rows).alerts
-    monkeypatch.setattr(screen, "SLICE_ROWS", 1500)
-    monkeypatch.setattr(scene, "SAMPLED_ABOVE", 500)
-    sampled = cpc.detect(rows).alerts
+    sampled = scan(engine_on(rows), Settings(), budget=Budget(site_rows=500, prefilter_rows=1500)).suspects.filter("alert")
     assert sampled["merchant"].to_list() == whole["merchant"].to_list()
     assert sampled["exposed_cards"].to_list() == pytest.approx(whole["exposed_cards"].to_list(), rel=0.15)
 

@@ -25,7 +25,7 @@ _PAUSE = 7  # the ticks between two leaks at one site
 
 
 def leak_grid(background: Background, timeline: Timeline, priors: Priors) -> grids.Grid:
-    least = float(np.clip(_LEAST_TICKS_OF_FRAUD * background.usual_hazard, _LEAST_INTENSITY, 0.5))
+    least = float(np.clip(_LEAST_TICKS_OF_FRAUD * background.usual_hazard, _LEAST_INTENSITY, 0.2))
     periods = grids.calendar_periods(timeline.length, timeline.origin, priors)
     return grids.Grid(
         *grids.leak_windows(timeline.length, timeline.origin, priors),

@@ -40,7 +40,7 @@ class Sites:
             of_unit[kind] = np.full(len(units), NONE, np.int32)
             numbers = count + np.arange(len(table))
             of_unit[kind][table["units"].explode()] = np.repeat(numbers, table["units"].list.len())
-            # A site's share of its level's prior grows with the root of its traffic: thieves prefer large ones a little.
+            # A site's share of the prior grows with the root of its traffic: thieves prefer large ones a little.
             weight = pl.col("n").sqrt()
             tables.append(table.drop("units").with_columns(kind=pl.lit(kind), share=weight / weight.sum()))
             count += len(table)

@@ -48,6 +48,10 @@ class Background:
                 break
         return background
 
+    def log_likelihood(self, explained: Array) -> float:
+        """Of all episodes, but for the number that the other causes expect."""
+        return float(np.log(self.hazard + explained).sum()) - self.all_expected
+
     def share_beside(self, explained: Array) -> Array:
         return self.hazard / (self.hazard + explained)
 

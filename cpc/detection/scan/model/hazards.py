@@ -19,7 +19,8 @@ from cpc.detection.scan.settings import Priors
 from cpc.tables import Array
 
 NO_SHOPS = np.empty(0, int)
-_WORTH_A_REFIT = -6.0  # log odds
+_WORTH_A_REFIT = -9.0  # log odds
+_MUCH_LOWER, _MOST_TURNS, _PROGRESS = 0.8, 8, 0.1
 
 
 class Cause(ABC):
@@ -102,6 +103,7 @@ class Model:
     own_customers: Array  # per episode, the hazard from merchants that cheat their own customers
     places: Places
     accepted: tuple[Fit, ...] = ()
+    held_background: Background | None = None  # in place of the one that fits best
     _fits: dict[Cause, Fit] = field(default_factory=dict, init=False)
 
     @property
@@ -120,6 +122,8 @@ class Model:
 
     @cached_property
     def background(self) -> Background:
+        if self.held_background:
+            return self.held_background
         return self.first_background.refitted(self.explained) if self.accepted else self.first_background
 
     @cached_property
@@ -133,10 +137,7 @@ class Model:
 
     def fit(self, cause: Cause) -> Fit:
         if cause not in self._fits:
-            fit = cause.fit(self)
-            if fit.log_odds > _WORTH_A_REFIT:
-                fit = replace(fit, log_odds=fit.log_odds + self._gain_from_lower_background(fit))
-            self._fits[cause] = fit
+            self._fits[cause] = self._fit_with_background(cause)
         return self._fits[cause]
 
     def blame(self, fit: Fit) -> tuple[Array, Array]:
@@ -156,14 +157,31 @@ class Model:
                 claims[shop].append((shop, fit.start, fit.end))
         return claims
 
-    def _gain_from_lower_background(self, fit: Fit) -> float:
-        """The background was fitted to this cause's victims too. Without them it is lower, and fits the rest better."""
-        episodes, hazard = fit.hazard
-        explained = self.explained.copy()
-        explained[episodes] += hazard
-        before, after = self.background, self.background.refitted(explained)
-        at_victims = np.log((after.hazard + explained) / (before.hazard + explained)).sum()
-        return max(float(at_victims) + before.all_expected - after.all_expected, 0)
+    def _fit_with_background(self, cause: Cause) -> Fit:
+        """The background was fitted to this cause's victims too. Without them it is lower, and fits the rest better.
+
+        Where the cause has much of all fraud, a lower background makes it larger again, so the two are fitted in turn.
+        """
+        model, best = self, None
+        for _ in range(_MOST_TURNS):
+            fit = cause.fit(model)
+            if fit.log_odds < _WORTH_A_REFIT and best is None:
+                return fit
+            episodes, hazard = fit.hazard
+            explained = self.explained.copy()
+            explained[episodes] += hazard
+            lower = model.background.refitted(explained)
+            moved = model.background.log_likelihood(self.explained) - self.background.log_likelihood(self.explained)
+            gained = lower.log_likelihood(explained) - model.background.log_likelihood(explained)
+            fit = replace(fit, log_odds=fit.log_odds + moved + max(gained, 0))
+            if best and fit.log_odds < best.log_odds + _PROGRESS:
+                break
+            best = fit
+            if lower.all_expected > _MUCH_LOWER * self.background.all_expected:
+                break
+            model = replace(self, held_background=lower)
+        assert best is not None
+        return best
 
 
 def unclaimed(visits: Visits, claims: tuple[tuple[int, int, int], ...]) -> Visits:

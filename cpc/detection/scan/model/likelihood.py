@@ -58,7 +58,7 @@ class Likelihood:
         """Per victim's row: how well its kind of fraud `fit`s the cause, and its hazard `so_far`."""
         grid, log_prior = self.grid, self.grid.log_prior
         no_evidence = Posterior(
-            self, fit, NO_EVIDENCE, grid.window_prior, np.zeros((len(log_prior), len(grid.intensities)))
+            self, fit, so_far, NO_EVIDENCE, grid.window_prior, np.zeros((len(log_prior), len(grid.intensities)))
         )
         if not len(self.episode):
             return no_evidence
@@ -66,7 +66,7 @@ class Likelihood:
             log_prior = log_prior + np.log(window_factors)
         victims = (self.tick, self.previous, self.density, fit / so_far)
         hypotheses = (grid.windows, log_prior, grid.intensities, np.log(grid.intensity_prior))
-        posterior = Posterior(self, fit, *_average(victims, self.exposed, hypotheses))
+        posterior = Posterior(self, fit, so_far, *_average(victims, self.exposed, hypotheses))
         return posterior if posterior.log_factor > NO_EVIDENCE else no_evidence
 
 
@@ -74,6 +74,7 @@ class Likelihood:
 class Posterior:
     likelihood: Likelihood
     fit: Array
+    so_far: Array
     log_factor: float  # the log Bayes factor
     windows: Array  # the probability of each window
     uses: Array  # and of each delay and intensity

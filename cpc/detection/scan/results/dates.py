@@ -49,8 +49,8 @@ def _trading_ticks(fit: Fit) -> Array:
 
 
 def _on_or_after(trading: Array, tick: int) -> int:
-    return int(trading[min(np.searchsorted(trading, tick), len(trading) - 1)])
+    return int(trading[min(int(np.searchsorted(trading, tick)), len(trading) - 1)])
 
 
 def _on_or_before(trading: Array, tick: int) -> int:
-    return int(trading[max(np.searchsorted(trading, tick, "right") - 1, 0)])
+    return int(trading[max(int(np.searchsorted(trading, tick, "right")) - 1, 0)])

@@ -28,7 +28,7 @@ def ranked_leaks(verdicts: list[Verdict], top: int, portfolio: Portfolio) -> lis
             taken.add(one.fit.shops[0])
     chosen.sort(key=lambda one: -round(one.log_odds, 6))
     alerts = sum(one.log_odds > 0 for one in chosen)
-    listed = []
+    listed: list[Verdict] = []
     for one in chosen[: max(top, alerts)]:
         fit = one.fit
         if not one.is_accepted and (not listed or one.log_odds > _WORTH_REFINING):

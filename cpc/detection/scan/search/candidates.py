@@ -21,6 +21,8 @@ from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause, uncla
 from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.search.communities import Communities
 
+_LEAST_CARDS = 20  # in a community
+
 
 class Candidates:
     def __init__(self, portfolio: Portfolio, model: Model, communities: Communities, cleared: dict[str, date]) -> None:
@@ -83,7 +85,8 @@ class Candidates:
         grid = wave_grid(self.reported, self.portfolio.timeline, priors)
         members = [np.append(parts, False) for parts in communities.members]  # the last entry answers for NONE
         sizes = np.bincount(communities.of_card[communities.of_card != NONE], minlength=communities.members.shape[1])
-        weights = np.sqrt(communities.members @ sizes)
+        cards = communities.members @ sizes
+        weights = np.where(cards >= _LEAST_CARDS, np.sqrt(cards), 0)
         for holds, weight in zip(members, weights, strict=True):
             if not weight:
                 continue

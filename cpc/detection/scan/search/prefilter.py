@@ -116,7 +116,7 @@ def _unpacked(keys: Array, sites: int, card_of: Array) -> tuple[Array, Array, Ar
 
 @kernel
 def _score(visits: tuple, victims: tuple, chance: Array, traffic: Array, scores: Array, cores: int, core: int) -> None:
-    """For each window, victims are binned by how long after it their fraud came, beside those that its traffic gives."""
+    """For each window, victims are binned by how long after it their fraud came, and so are those expected."""
     offsets, tick, interval, previous = visits
     leaves, weights, following = victims
     length = len(chance) - 1

@@ -31,7 +31,7 @@ def refined(fit: Fit, model: Model) -> Fit:
         windows, window_prior = grids.windows_between(starts, ends, length, priors)
         delays = (grids.visit_delays(_MEDIAN_DELAYS, _DELAY_SPREADS, model.background.reported, priors), *delays)
     likelihood = Likelihood(fit.exposure, grids.Grid(windows, window_prior, delays, *_intensities(coarse)))
-    fine = likelihood.weigh(coarse.fit, model.hazard[likelihood.episode])
+    fine = likelihood.weigh(coarse.fit, coarse.so_far)
     if fine.log_factor <= NO_EVIDENCE:
         return fit
     # Medians move less than the likeliest window does when a few rows change.

@@ -100,7 +100,7 @@ class Selection:
     def testing_instead_of(self, fit: Fit, others: Model) -> Fit | None:
         """The fit of card testing at the same merchant, on the visits that these other causes don't claim."""
         testing = self.candidates.testing(fit, others)
-        return testing and self._empty.fit(testing)
+        return self._empty.fit(testing) if testing else None
 
     def without(self, dropped: Iterable[Fit]) -> Model:
         gone = set(dropped)
