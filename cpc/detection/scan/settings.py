@@ -15,16 +15,17 @@ class Priors:
 
     # A leak. Each quantity is lognormal, with this median and this standard deviation of its logarithm.
     leak_length: float = 16  # a skimmer stays two to five weeks, and a hacked till a day or half a year
-    leak_length_spread: float = 1.1
+    leak_length_spread: float = 1.2
     delay: float = 15  # from a card's visit to its fraud: days to months
     delay_spread: float = 1.0
     intensity: float = 0.15  # frauds per exposed card: thieves use about a tenth, and sometimes all
-    intensity_spread: float = 1.1
+    intensity_spread: float = 1.3
 
     dump_share: float = 0.3  # of leaks, whose cards are used together after the leak has ended
     dump_wait: float = 20  # the mean time from a leak's end to its dump
     dump_length: float = 21  # the median length of a dump or a wave
 
+    by_activity: float = 0.25  # the share of leaks whose fraud is in proportion to a card's own purchases
     usual_pairing: float = 0.75  # the chance that a leak leads to the fraud that its entry modes suit
     kind_purity: float = 0.9  # the share of a gang's fraud that is of its main kind
     one_place: float = 0.5  # the chance that a gang spends its counterfeit cards in one place

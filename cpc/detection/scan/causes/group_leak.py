@@ -49,14 +49,16 @@ class GroupLeak(Leak):
         is_first = np.zeros(len(visits), bool)
         is_first[np.unique(visits.card.astype(np.int64) << 32 | visits.shop, return_index=True)[1]] = True
         rows = Exposure.of(visits.where(is_first), model.intervals)
+        rows = replace(rows, by_activity=fit.exposure.by_activity)
         shop, count = np.searchsorted(self.visits.shops, rows.shop), len(self.visits.shops)
         family, delay = self.grid.delay(fit.posterior.delay)
         family = family.only(delay)
-        exposed = np.bincount(shop, family.known(rows.tick, rows.since, rows.until)[:, 0] * rows.weight, count)
+        known = family.known(rows.tick, rows.since, rows.until)[:, 0]
+        exposed = np.bincount(shop, known * rows.weight * rows.susceptibility, count)
 
         episode, shop = rows.episode[rows.victims], shop[rows.victims]
         episodes = model.intervals.episodes
-        density = family.density(rows.tick[rows.victims], episodes.tick[episode])[:, 0]
+        density = family.density(rows.tick[rows.victims], episodes.tick[episode])[:, 0] * rows.susceptibility[rows.victims]
         mix = kind_mix(model, fit.follows)
         ratio = density * mix[episodes.kind[episode]] / model.hazard[episode]
         gains = [np.bincount(shop, np.log1p(level * ratio), count) - level * exposed for level in self.grid.intensities]

@@ -12,7 +12,7 @@ from cpc.detection.scan.model import grids
 from cpc.detection.scan.model.background import Background
 from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause, unclaimed
-from cpc.detection.scan.model.kinds import averaged, fit_kinds
+from cpc.detection.scan.model.kinds import WORTH_TRYING, averaged, fit_kinds
 from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.settings import Priors
 from cpc.tables import Array
@@ -21,6 +21,7 @@ MEDIAN_DELAYS, DELAY_SPREADS = 1.5 * 1.7 ** np.arange(8), [0.45, 0.9]
 _LEAST_INTENSITY = 0.01
 _LEAST_TICKS_OF_FRAUD = 20  # a leak adds at least what the background gives in this time; less is a rough edge in it
 _CHEATING = 0.01  # the chance that a customer's fraud at the merchant itself is the merchant's own doing
+_WORTH_TRYING_REPEATS = -1.0  # a log Bayes factor
 _PAUSE = 7  # the ticks between two leaks at one site
 
 
@@ -51,18 +52,9 @@ class Leak(SiteCause):
         return self.fit_at(self.visits.shops, model)
 
     def fit_at(self, shops: Array, model: Model) -> Fit:
-        """Averaged over what was captured, and the kind of fraud that followed."""
-        episodes, fits = model.intervals.episodes, {}
-        for capture, (chance, likelihood) in self._by_capture(shops, model).items():
-            # Thieves spend at the shop that they stole from no more than anyone does.
-            shop = likelihood.exposure.shop[likelihood.exposure.victims]
-            is_there = episodes.shop[likelihood.episode] == shop
-            plausible = np.where(is_there, self.traffic[shop] / (self.traffic[shop] + _CHEATING), 1)
-            fit = fit_kinds(
-                self, likelihood, model, capture.suits, plausible, window_factors=self._window_factors(model.priors)
-            )
-            fits[replace(fit, capture=capture)] = chance
-        best = averaged(fits)
+        """Averaged over what was captured."""
+        by_capture = self._by_capture(shops, model).items()
+        best = averaged({self._fit(capture, likelihood, model): chance for capture, (chance, likelihood) in by_capture})
         return replace(best, log_odds=best.log_odds + self.log_prior(model), shops=shops)
 
     def log_prior(self, model: Model) -> float:
@@ -77,6 +69,21 @@ class Leak(SiteCause):
         middle = (fit.start + fit.end) // 2
         sides = (self.visits.tick < middle - _PAUSE / 2, self.visits.tick > middle + _PAUSE / 2)
         return [replace(self, visits=self.visits.where(side)) for side in sides]
+
+    def _fit(self, capture: Capture, likelihood: Likelihood, model: Model) -> Fit:
+        """Averaged over the kind of fraud, and over whether busy cards see more of it."""
+        # Thieves spend at the shop that they stole from no more than anyone does.
+        shop = likelihood.exposure.shop[likelihood.exposure.victims]
+        is_there = model.intervals.episodes.shop[likelihood.episode] == shop
+        plausible = np.where(is_there, self.traffic[shop] / (self.traffic[shop] + _CHEATING), 1)
+        factors = self._window_factors(model.priors)
+        fit = fit_kinds(self, likelihood, model, capture.suits, plausible, window_factors=factors)
+        has_repeats = np.count_nonzero(likelihood.exposure.is_later[likelihood.exposure.victims]) > 1
+        # Fraud among a card's own purchases is of every kind, and its repeats count only in that hypothesis.
+        if fit.follows is None and fit.log_odds > (_WORTH_TRYING_REPEATS if has_repeats else WORTH_TRYING):
+            busy = fit_kinds(self, likelihood.by_activity, model, capture.suits, plausible, window_factors=factors)
+            fit = averaged({fit: 1 - model.priors.by_activity, busy: model.priors.by_activity})
+        return replace(fit, capture=capture)
 
     def _window_factors(self, priors: Priors) -> Array | None:
         if self.cleared_until is None:

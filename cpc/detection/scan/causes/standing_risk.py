@@ -43,7 +43,7 @@ class RiskyCommunity(Cause):
 
 def _fit(cause: Cause, exposure: Exposure, prior: float, model: Model) -> Fit:
     background, episode = model.background, exposure.episode[exposure.victims]
-    expected = background.expected(exposure.interval, exposure.since, exposure.until) @ exposure.weight
+    expected = background.expected(exposure.interval, exposure.since, exposure.until) @ exposure.weight.astype(float)
     ratio = background.hazard[episode] / model.hazard[episode]
     terms = np.log1p(_EXCESS[:, None] * ratio).sum(axis=1) - _EXCESS * expected + _LOG_PRIOR
     log_factor = float(np.logaddexp.reduce(terms))

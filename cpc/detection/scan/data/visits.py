@@ -51,7 +51,7 @@ def read_visits(portfolio: Portfolio, wanted: list[int], most_rows: float = np.i
         portfolio.unit_keys.with_columns(share=unit_shares).filter(unit_shares > 0),
     )
     card, unit, tick, amount = (column.to_numpy() for column in purchases)
-    by_unit = np.argsort(unit)
+    by_unit = np.argsort(unit.astype(np.min_scalar_type(len(unit_shares))), kind="stable")  # a radix sort, if small
     offsets = np.searchsorted(unit[by_unit], np.arange(len(unit_shares) + 1))
     shop_of, mode_of = sites.of_unit["merchant"], portfolio.units["mode"].to_numpy()
 
@@ -71,7 +71,7 @@ def read_visits(portfolio: Portfolio, wanted: list[int], most_rows: float = np.i
                 shop_of[unit[rows]],
                 mode_of[unit[rows]],
                 amount[rows],
-                np.where(draw[card[rows]] < 0, 1, 1 / share),
+                np.where(draw[card[rows]] < 0, 1, 1 / share).astype(np.float32),
             )
         )
     return found

@@ -28,30 +28,46 @@ class Exposure:
     previous: Array  # the tick of the card's visit before, or NEVER
     shop: Array
     weight: Array
+    is_later: Array  # the card has had an episode since the visit
+    by_activity: bool = False
 
     @classmethod
     def of(cls, visits: Visits, intervals: RiskIntervals) -> "Exposure":
         first = intervals.at(visits.card, visits.tick)
         row, interval, previous = _expand(visits.card, visits.tick, first, intervals.following, intervals.leaves)
-        return cls(intervals, interval, visits.tick[row], previous, visits.shop[row], visits.weight[row])
+        columns = (visits.tick[row], previous, visits.shop[row], visits.weight[row], interval != first[row])
+        return cls(intervals, interval, *columns)
 
     @classmethod
     def of_cards(cls, cards: Array, intervals: RiskIntervals) -> "Exposure":
-        """As if these cards had all made one visit, at the first tick."""
-        tick, nowhere = np.zeros(len(cards), np.int32), np.full(len(cards), NONE)
-        return cls.of(Visits(NONE, nowhere[:0], False, cards, tick, nowhere, tick, tick, tick + 1.0), intervals)
+        """All the intervals of the cards that are marked, as if each had been exposed at the first tick."""
+        interval = np.flatnonzero(cards[intervals.card] & (intervals.leaves > 0)).astype(np.int32)
+        count = len(interval)
+        tick, previous, shop = (np.full(count, value, np.int32) for value in (0, NEVER, NONE))
+        return cls(intervals, interval, tick, previous, shop, np.ones(count, np.float32), np.zeros(count, bool))
 
-    @cached_property
+    @property
     def since(self) -> Array:
         return np.maximum(self.tick + 1, self.intervals.enters[self.interval])
 
-    @cached_property
+    @property
     def until(self) -> Array:
         return self.intervals.leaves[self.interval] + 1
 
     @cached_property
     def episode(self) -> Array:
         return self.intervals.episode[self.interval]
+
+    @property
+    def susceptibility(self) -> Array:
+        """Each row's share of the hazard, relative to that of a usual visitor.
+
+        Thieves use a card once. Or else, `by_activity`, they keep hiding fraud among its own purchases.
+        """
+        if not self.by_activity:
+            return np.where(self.is_later, 0.0, 1.0)
+        activity = self.intervals.activity
+        return activity[self.interval] * activity.sum() / (activity @ activity)
 
     @cached_property
     def victims(self) -> Array:
@@ -69,8 +85,8 @@ class Exposure:
         return (int(inside.min()), int(inside.max())) if len(inside) else (start, end)
 
     def where(self, kept: Array) -> "Exposure":
-        columns = (self.interval, self.tick, self.previous, self.shop, self.weight)
-        return Exposure(self.intervals, *(column[kept] for column in columns))
+        columns = (self.interval, self.tick, self.previous, self.shop, self.weight, self.is_later)
+        return Exposure(self.intervals, *(column[kept] for column in columns), self.by_activity)
 
 
 @kernel

@@ -12,7 +12,7 @@ from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.tables import Array
 
 _KINDS = (FraudKind.COUNTERFEIT, FraudKind.ONLINE)
-_WORTH_TRYING = 3.0  # with a lower log Bayes factor than this, the kind of fraud could not make a case
+WORTH_TRYING = 3.0  # with a lower log Bayes factor than this, finer hypotheses could not make a case
 
 
 def fit_kinds(
@@ -34,10 +34,10 @@ def fit_kinds(
         return replace(Fit.of(cause, posterior.log_factor, posterior), follows=follows)
 
     like_all_fraud = fitted(None)
-    if like_all_fraud.log_odds < _WORTH_TRYING or not shares[FraudKind.COUNTERFEIT] or not shares[FraudKind.ONLINE]:
+    if like_all_fraud.log_odds < WORTH_TRYING or not shares[FraudKind.COUNTERFEIT] or not shares[FraudKind.ONLINE]:
         return like_all_fraud
     counterfeit, one_place = fitted(FraudKind.COUNTERFEIT), model.priors.one_place
-    if counterfeit.posterior and counterfeit.log_odds > _WORTH_TRYING and (model.places.of_episode != NONE).any():
+    if counterfeit.posterior and counterfeit.log_odds > WORTH_TRYING and (model.places.of_episode != NONE).any():
         own, shop = counterfeit.posterior.hazard, likelihood.exposure.shop[likelihood.exposure.victims]
         agreement = model.places.agreement(likelihood.episode, shop, own / (own + hazard))
         counterfeit = averaged({counterfeit: 1 - one_place, fitted(FraudKind.COUNTERFEIT, agreement): one_place})

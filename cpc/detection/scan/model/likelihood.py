@@ -9,19 +9,19 @@ where `exposure` is the delay's mass over the time for which the exposed cards w
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from cpc.compiled import kernel
 from cpc.detection.scan.model.exposure import Exposure
-from cpc.detection.scan.model.grids import Grid
+from cpc.detection.scan.model.grids import Grid, lognormal_weights
 from cpc.tables import Array
 
 NO_EVIDENCE = -30.0
 _NEGLIGIBLE = 12.0  # a hypothesis this many nats behind the best is left out of the average
-_CHUNK = 50_000  # rows whose columns for all delays are held at a time
+_CHUNK = 10_000  # rows whose columns for all delays are held at a time
 
 
 class Likelihood:
@@ -36,23 +36,32 @@ class Likelihood:
     def density(self) -> Array:
         """Per delay and victim's row."""
         struck = self.exposure.intervals.episodes.tick[self.episode]
-        columns = [family.density(self.tick, struck) for family in self.grid.delays]
-        return np.ascontiguousarray(np.hstack(columns, dtype=np.float32).T)
+        density = np.empty((len(self.grid.log_prior), len(struck)), np.float32)
+        np.concatenate([family.density(self.tick, struck).T for family in self.grid.delays], out=density)
+        density *= self.exposure.susceptibility[self.exposure.victims]
+        return density
 
     @cached_property
     def exposed(self) -> Array:
         """Per delay and window, the `exposure` of the formula. Rows that agree in all their ticks are merged first."""
         rows, shape = self.exposure, (self.exposure.intervals.length + 1,) * 4
+        weight = rows.weight * rows.susceptibility
         keys = np.ravel_multi_index((rows.previous + 1, rows.tick, rows.since, rows.until), shape)
-        keys, merged = np.unique(keys, return_inverse=True)
-        weight = np.bincount(merged, rows.weight)
-        total = np.zeros(self.grid.log_prior.shape[::-1])
+        keys, merged = np.unique(keys[weight > 0], return_inverse=True)
+        weight = np.bincount(merged, weight[weight > 0])
+        total = np.zeros(self.grid.log_prior.shape, np.float32)
         for first in range(0, len(keys), _CHUNK):
             chunk = slice(first, first + _CHUNK)
-            previous, tick, since, until = np.unravel_index(keys[chunk], shape)
-            mass = np.hstack([family.known(tick, since, until) for family in self.grid.delays]) * weight[chunk, None]
-            total += window_sums(tick.astype(np.int32), previous.astype(np.int32) - 1, mass, self.grid.windows)
-        return np.ascontiguousarray(total.T, np.float32)
+            after_previous, tick, since, until = np.array(np.unravel_index(keys[chunk], shape), np.int32)
+            masses = (family.known(tick, since, until) * weight[chunk, None] for family in self.grid.delays)
+            total += np.vstack([window_sums(tick, after_previous - 1, mass, self.grid.windows).T for mass in masses])
+        return total
+
+    @cached_property
+    def by_activity(self) -> "Likelihood":
+        """The same, where fraud hides among cards' own purchases. Such thieves use most of the cards that they have."""
+        prior = lognormal_weights(self.grid.intensities, median=0.7, spread=1.2)
+        return Likelihood(replace(self.exposure, by_activity=True), replace(self.grid, intensity_prior=prior))
 
     def weigh(self, fit: Array, so_far: Array, window_factors: Array | None = None) -> "Posterior":
         """Per victim's row: how well its kind of fraud `fit`s the cause, and its hazard `so_far`."""

@@ -23,6 +23,7 @@ def cards_at_risk(
     rows = np.flatnonzero(is_clean)
     tick, previous = exposure.tick[rows], exposure.previous[rows]
     exposed = fit.posterior.chance_exposed(tick, previous)
+    chance = 1 - (1 - _chance_ahead(fit)[tick]) ** exposure.susceptibility[rows]
     currency, loss = _loss_per_victim(losses, settings.typical_loss)
     # A card that has gone quiet may be closed, but one that a thief uses comes back to life, so it stays listed.
     cards = (
@@ -32,7 +33,7 @@ def cards_at_risk(
                 "tick": tick,
                 "in_window": np.isin(rows, fit.exposed),
                 "exposed": exposed,
-                "chance": probability * exposed * _chance_ahead(fit)[tick],
+                "chance": probability * exposed * chance,
             }
         )
         .group_by("number", maintain_order=True)

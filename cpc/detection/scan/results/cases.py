@@ -31,6 +31,7 @@ def fully_counted(verdict: Verdict, portfolio: Portfolio) -> Verdict:
     visits = read_visits(portfolio, [fit.cause.site])[0]
     visits = unclaimed(visits.where(np.isin(visits.shop, fit.shops)), verdict.beside.claims_on(visits))
     exposure = Exposure.of(captured(visits, fit.capture), verdict.beside.intervals)
+    exposure = replace(exposure, by_activity=fit.exposure.by_activity)
     return replace(verdict, fit=replace(fit, exposure=exposure))
 
 

@@ -90,7 +90,7 @@ class Candidates:
         for holds, weight in zip(members, weights, strict=True):
             if not weight:
                 continue
-            exposure = Exposure.of_cards(np.flatnonzero(holds[communities.of_card]), self.intervals)
+            exposure = Exposure.of_cards(holds[communities.of_card], self.intervals)
             share, landmark = weight / weights.sum(), int((self.traffic * holds[communities.of_merchant]).argmax())
             if priors.waves:
                 causes.append(Wave(Likelihood(exposure, grid), priors.waves * share, landmark))
