@@ -1,38 +1,50 @@
-"""Each part of `scan` that the gate must guard: the scenario likeliest to miss it, and what to patch to remove it."""
+"""Each part of `scan` that the gate must guard: the scenario likeliest to miss it, and how to switch it off."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
-from cpc.detection.scan import rounds, sites
-
-_SCAN = "cpc.detection.scan"
-_NEVER = 1e-300  # as a prior; the log of 0 is an error
-_fraud_outlets = rounds.fraud_outlets
-
-
-def _no_rogue_outlets(*arguments: object) -> pl.DataFrame:
-    return _fraud_outlets(*arguments).filter(pl.col("kind") != "own-customers")
+from cpc.detection.protocol import Method, Ranking, Settings
+from cpc.detection.scan.method import scan
+from cpc.detection.scan.settings import PRIORS
+from cpc.engine.base import Engine
 
 
-PARTS: dict[str, tuple[str, dict[str, object]]] = {
-    "risk from a card's activity": (
-        "busy-cards",
-        {f"{_SCAN}.spells._risk_from_activity": lambda spells: np.ones(len(spells.card))},
-    ),
-    "waves in a community": ("web-skimmer", {f"{_SCAN}.entrants._WAVES": _NEVER}),
-    "standing risks": (
-        "niche in one town",
-        {f"{_SCAN}.entrants._RISKY_SITES": _NEVER, f"{_SCAN}.entrants._RISKY_COMMUNITIES": _NEVER},
-    ),
-    "card testing": ("card-testing", {f"{_SCAN}.contest.is_card_testing": lambda *_: False}),
-    "merchants that cheat their customers": (
+@dataclass(frozen=True)
+class Part:
+    likeliest_case: str
+    priors: Mapping[str, float] = field(default_factory=dict)
+    patches: Mapping[str, object] = field(default_factory=dict)  # for parts that no prior removes
+
+    @property
+    def scan_without_it(self) -> Method:
+        def run(engine: Engine, settings: Settings) -> Ranking:
+            with ExitStack() as stack:
+                for target, replacement in self.patches.items():
+                    stack.enter_context(patch(f"cpc.detection.scan.{target}", replacement))
+                return scan(engine, settings, replace(PRIORS, **self.priors))
+
+        return Method("scan", run)
+
+
+PARTS = {
+    "risk from a card's activity": Part("busy-cards", patches={"model.background._regress": lambda even, _: even.risk}),
+    "waves in a community": Part("regional-wave", {"waves": 0}),
+    "standing risks": Part("niche in one town", {"standing_risks": 0}),
+    "card testing": Part("card-testing", {"test_sites": 0}),
+    "merchants that cheat their customers": Part(
         "rogue-merchant",
-        {
-            f"{_SCAN}.contest.charges_own_customers": lambda *_: False,
-            f"{_SCAN}.rounds.fraud_outlets": _no_rogue_outlets,
-        },
+        patches={"causes.own_customers._kind": lambda _: pl.lit("cash-out"), "causes.leak._CHEATING": 0},
     ),
-    "explaining away": ("bin-attack", {f"{_SCAN}.contest._apply": lambda *_: None}),
-    "chains": ("a chain of small shops", {f"{_SCAN}.sites._KIND_PRIOR": sites._KIND_PRIOR | {"group": _NEVER}}),
-    "terminals": ("one of 60 terminals", {f"{_SCAN}.sites._KIND_PRIOR": sites._KIND_PRIOR | {"terminal": _NEVER}}),
+    "explaining away": Part(
+        "neighbours",
+        patches={"model.hazards.Model.explained": property(lambda model: np.zeros(len(model.own_customers)))},
+    ),
+    "groups": Part("a chain of small shops", {"group_leaks": 0}),
+    "terminals": Part("one of 60 terminals", {"terminal_leaks": 0}),
+    "entry modes": Part("a faint pump skimmer", patches={"data.portfolio.read_modes": lambda _: {}}),
 }

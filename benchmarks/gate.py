@@ -4,9 +4,7 @@ The tests run it. `make report-gate` also runs it with each part of `scan` switc
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
-from unittest.mock import patch
 
 from benchmarks.ablations import PARTS
 from benchmarks.writing import table, verdict, write_report
@@ -27,6 +25,7 @@ VARIANTS = {
         "chain-breach",
         {"merchants.size_curve": [[0, 1]], "breaches.shops": 1, "breaches.used": 0.03, "breaches.victims": 70},
     ),
+    "a faint pump skimmer": ("pump-skimmer", {"breaches.victims": 8}),
     "one of 60 terminals": (
         "terminal-skimmer",
         {
@@ -151,12 +150,9 @@ def main() -> None:
     tallies = {name: tally(name, scan) for name in LIMITS}
     whole = [*(_row(name, tallies[name], LIMITS[name]) for name in LIMITS), _row("overall", overall(tallies), OVERALL)]
     without = []
-    for part, (likeliest, replacements) in PARTS.items():
-        with ExitStack() as stack:
-            for target, replacement in replacements.items():
-                stack.enter_context(patch(target, replacement))
-            fault = first_fault(scan, likeliest)
-        without.append([part, fault or "none", verdict(fault is not None)])
+    for name, part in PARTS.items():
+        fault = first_fault(part.scan_without_it, part.likeliest_case)
+        without.append([name, fault or "none", verdict(fault is not None)])
         print(*without[-1], flush=True)
     write_report(
         "gate",

@@ -1,147 +1,168 @@
-"""How few victims `scan` needs, and whether its probabilities can be believed."""
+"""How few victims `scan` needs, how often it blames the innocent, and whether its figures can be believed."""
 
 import os
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
+from typing import Any
 
 import numpy as np
 
-import cpc
-from benchmarks.writing import SEED, table, verdict, write_report
-from cpc.detection.protocol import Settings
-from cpc.detection.scan.method import scan
-from cpc.detection.scan.shortlist import Reach
-from cpc.ingest.standard import engine_on
-from cpc.report import tables
+from benchmarks import scan_trials as trials
+from benchmarks.scan_trials import Trial
+from benchmarks.writing import table, verdict, write_report
 from cpc.scenario.catalogue import trap_names
-from cpc.scenario.loading import load_scenario
-from cpc.screening.leaderboard import Leaderboard
-from cpc.seeds import derive
-from cpc.simulation.world import generate_world
+from cpc.screening.leaderboard import crossing
 
-WORLDS = 50
-PEERS = ["llr", "llr-weekly", "smoothed-ratio"]
-# Per scenario: its settings, and the victims at which scan and its peers are tried.
-SWEEPS = {
-    "dunning": ({"consumers.count": 10_000}, [4, 6, 9, 20], [9, 14, 20, 28]),
-    "issuer": ({}, [7, 10, 13, 20], [20, 30, 45, 70]),
-    "skimmer": ({}, [7, 10, 13, 20], [13, 20, 30, 45]),
+SKIMMER_WORLDS, TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS = 30, 8, 20, 10, 24
+HARD_TRAPS = ("busy-cards", "tiny-merchant", "neighbours")
+_OURS, _TOLD, _ALL = ("scan", "limit"), ("told the mode",), ("all rows",)
+# Per scenario: the victims at which it should rank first and alert, and what is tried at each number of victims.
+SKIMMERS = {
+    "pump-skimmer": (5, 7, {3: _OURS, 5: _OURS + _TOLD, 7: _OURS, 10: _OURS + _TOLD, 24: _ALL + _TOLD}),
+    "web-skimmer": (10, 14, {7: _OURS, 10: _OURS, 14: _OURS + _TOLD, 20: _OURS, 48: _ALL + _TOLD}),
 }
+BANDS = (0, 0.05, 0.3, 0.7, 0.95, 1.0001)
+
+Curve = dict[float, list[Trial]]  # by victims
 
 
-def screened(name: str, methods: list[str], **options: object) -> Leaderboard:
-    return cpc.screen(
-        name, methods, worlds=options.pop("worlds", WORLDS), seed=SEED, false_alerts=False, **options
-    ).leaderboard
+def over_worlds(pool: Executor, trial: Callable[[int], Any], worlds: int) -> list[Any]:
+    return list(pool.map(trial, range(worlds)))
 
 
-def power() -> list[str]:
-    targets, curves = [], []
-    for name, (overrides, few, many) in SWEEPS.items():
-        ours = screened(name, ["scan"], overrides=overrides, sweep={"victims": few})
-        theirs = screened(name, PEERS, overrides=overrides, sweep={"victims": many})
-        needed = next(row for row in ours.power if row["method"] == "scan")["victims_needed"]
-        best = min(theirs.power, key=lambda row: row["victims_needed"] or np.inf)
-        peer = best["victims_needed"] or best["swept_to"]
-        rival = f"{best['method']}: {peer:g}" if best["victims_needed"] else f"all: over {peer:g}"
-        alerted = next(row for row in ours.results if row["method"] == "scan" and row["sweep"]["victims"] == 20)[
-            "alerted"
-        ]
-        targets.append(
-            [
-                name,
-                f"{needed:g}",
-                rival,
-                f"{peer / needed:.1f}x",
-                verdict(peer >= 2.5 * needed),
-                tables.ranged(alerted),
-                verdict(alerted["mean"] >= 0.8),
-            ]
-        )
-        for method in ("scan", *PEERS, "llr-told"):
-            rows = [row for row in (ours if method == "scan" else theirs).results if row["method"] == method]
-            curves.append(
-                [name, method, ", ".join(f"{row['sweep']['victims']}: {row['top1']['mean']:.2f}" for row in rows)]
+def mean(found: Iterable[Trial], measure: str) -> float:
+    return float(np.mean([trial[measure] for trial in found]))
+
+
+def needed(curve: Curve, measure: str) -> tuple[float, str]:
+    """The victims at which 80% is reached, or the end of the sweep; and the same in words."""
+    found = crossing([(victims, mean(runs, measure)) for victims, runs in sorted(curve.items())])
+    if found["bound"] == "above":
+        return found["swept_to"], f"over {found['swept_to']:g}"
+    return found["victims_needed"], f"{found['bound'] or ''} {found['victims_needed']:g}".strip()
+
+
+def skimmers(pool: Executor, runs: list[Trial]) -> list[str]:
+    targets, points = [], []
+    for name, (first_at, alert_at, sweep) in SKIMMERS.items():
+        curves: dict[str, Curve] = defaultdict(dict)
+        for victims, methods in sweep.items():
+            worlds = over_worlds(pool, partial(trials.skimmer, name, victims, methods), SKIMMER_WORLDS)
+            for method in worlds[0]:
+                curves[method][victims] = [world[method] for world in worlds]
+        runs += [trial for found in curves["scan"].values() for trial in found]
+        for measure, words, wanted in (("top1", "ranks first", first_at), ("alerted", "alerts", alert_at)):
+            ours, limit = needed(curves["scan"], measure), needed(curves["limit"], measure)
+            is_met = mean(curves["scan"][wanted], measure) >= 0.8
+            targets.append([name, f"`scan` {words}", ours[1], f"at most {wanted}", verdict(is_met)])
+            is_near = ours[0] <= 1.3 * limit[0] and not ours[1].startswith("over")
+            targets.append([name, f"the limit {words}", limit[1], "`scan` within 1.3x", verdict(is_near)])
+        ours = needed(curves["scan"], "top1")
+        for given, times in (("all rows", 4), ("told the mode", 1)):
+            best = min(needed(curves[f"{peer}, {given}"], "top1") for peer in trials.PEERS)
+            is_met = best[0] >= times * ours[0]
+            targets.append(
+                [name, f"the best peer ranks first, {given}", best[1], f"{times}x `scan`'s", verdict(is_met)]
             )
+        for method, curve in curves.items():
+            rates = [
+                f"{victims}: {mean(found, 'top1'):.2f}"
+                + (f" / {mean(found, 'alerted'):.2f}" if method in _OURS else "")
+                for victims, found in curve.items()
+            ]
+            points.append([name, method, ", ".join(rates)])
     return [
-        "## Victims needed to rank the source first in 80% of worlds",
-        f"{WORLDS} worlds per point; victims are the expected number that the issuer learns of. "
-        "`dunning` has 10,000 cards.",
-        table(["scenario", ">scan", ">best peer", ">ratio", "2.5x", ">alerted at 20 victims", "80%"], targets),
-        table(["scenario", "method", "victims: top-1 rate"], curves),
+        "## Victims needed in 80% of worlds",
+        f"{SKIMMER_WORLDS} worlds per point, so a rate near 0.8 has a standard error of about "
+        f"{np.sqrt(0.16 / SKIMMER_WORLDS):.2f}. Victims are the expected number that the issuer learns of; a world may "
+        "have half or twice as many. The limit is `scan` told the scenario's true priors. A peer that is told the mode "
+        "sees only the rows in the entry mode that leaked.",
+        table(["scenario", "measure", ">victims", "target", ""], targets),
+        table(["scenario", "method", "victims: ranked first / alerted"], points),
     ]
 
 
-def other_targets() -> list[str]:
-    open_leak = screened("open-leak", ["scan"], victims=30).results[0]["alerted"]
-    many = screened("many-breaches", ["scan", *PEERS], victims=15, worlds=20).results
-    ours = next(row for row in many if row["method"] == "scan")["average_precision"]
-    peer = next(row for row in many if row["method"] != "scan")
-    rows = [
-        [
-            "`open-leak`, 30 victims: worlds alerted",
-            tables.ranged(open_leak),
-            "0.80",
-            verdict(open_leak["mean"] >= 0.8),
-        ],
-        [
-            "`many-breaches`, 15 victims each: average precision",
-            tables.ranged(ours),
-            "0.92",
-            verdict(ours["mean"] >= 0.92),
-        ],
-        [f"the same for the best peer, `{peer['method']}`", tables.ranged(peer["average_precision"]), "", ""],
-    ]
-    return ["## Open leaks and many breaches", table(["measure", ">result", ">target", ""], rows)]
-
-
-def stated_and_true(number: int) -> list[tuple[float, bool]]:
-    name, breached = ("issuer", "dunning")[number // 2 % 2], number % 2 == 0
-    world = generate_world(
-        load_scenario(name).with_victims(5 + 35 * (number * 0.618 % 1)), derive(SEED, "calibration", number), breached
-    )
-    with closing(engine_on(world.transactions)) as engine:
-        suspects = scan(engine, Settings(cases=False)).suspects
-    guilty = set(world.truth.breaches["merchants"].explode())
-    return [(chance, int(merchant) in guilty) for merchant, chance in suspects.select("merchant", "probability").rows()]
-
-
-def alerts_by_shortlist(name: str) -> list[set[str]]:
-    world = generate_world(load_scenario(name, {"merchants.count": 1500}), derive(SEED, "shortlist"))
-    with closing(engine_on(world.transactions)) as engine:
-        return [
-            set(scan(engine, Settings(cases=False), reach).suspects.filter("alert")["merchant"])
-            for reach in (Reach.NEAR_MISSES, Reach.EVERYTHING)
-        ]
-
-
-def checks() -> list[str]:
-    os.environ |= {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        stated, true = np.concatenate(list(pool.map(stated_and_true, range(400)))).T
-        pairs = list(pool.map(alerts_by_shortlist, trap_names()))
+def traps(pool: Executor, runs: list[Trial]) -> list[str]:
     rows = []
-    for label, band in (
-        ("under 0.2", stated < 0.2),
-        ("0.2 to 0.8", (stated >= 0.2) & (stated <= 0.8)),
-        ("over 0.8", stated > 0.8),
-    ):
-        said, was = stated[band].mean(), true[band].mean()
-        rows.append([label, band.sum(), f"{said:.3f}", f"{was:.3f}", verdict(abs(said - was) <= 0.15)])
-    lost = [name for name, (short, full) in zip(trap_names(), pairs, strict=True) if full - short]
+    for name in ("dunning", *trap_names()):
+        worlds = HARD_TRAP_WORLDS if name in HARD_TRAPS else TRAP_WORLDS
+        clean = over_worlds(pool, partial(trials.trap, name, False), worlds)
+        breached = [] if name == "no-breach" else over_worlds(pool, partial(trials.trap, name, True), worlds)
+        runs += clean + breached
+        innocent = [round(sum(trial["innocent_alert"] for trial in found)) for found in (breached, clean)]
+        rates = [f"{mean(breached, measure):.2f}" if breached else "" for measure in ("top1", "alerted")]
+        aim = verdict(mean(breached, "alerted") >= 0.8) if name in HARD_TRAPS else ""
+        rows.append([name, worlds, *rates, aim, *innocent, verdict(max(innocent) <= 0.05 * worlds)])
+    share = mean(runs, "innocent_alert")
+    return [
+        "## Traps",
+        "Each world is run with its breach and without it. With so few worlds, one innocent alert can miss the target of "
+        "5% for a trap, and none does not prove it.",
+        table(
+            ["scenario", ">worlds", ">first", ">alerted", "80%", ">innocent alerts: with", ">without", "5%"],
+            rows,
+        ),
+        f"Over these {len(runs):,} runs, the skimmers' included, {share:.1%} alerted an innocent merchant. "
+        f"The target of 2% is {verdict(share <= 0.02)}.",
+    ]
+
+
+def calibration(runs: list[Trial]) -> list[str]:
+    stated, guilty = np.array([suspect for trial in runs for suspect in trial["stated"]]).T
+    rows = []
+    for band, (low, high) in enumerate(zip(BANDS, BANDS[1:], strict=False)):  # noqa: RUF007
+        inside = np.digitize(stated, BANDS) == band + 1
+        said, was = stated[inside].mean(), guilty[inside].mean()
+        checks = verdict(abs(said - was) <= 0.1), verdict(inside.sum() >= 50)
+        rows.append([f"{low:g} to {high:.2g}", inside.sum(), f"{said:.3f}", f"{was:.3f}", *checks])
     return [
         "## Calibration",
-        "The ten best suspects in 400 worlds of `issuer` and `dunning`: "
-        "half with no breach, half with 5 to 40 victims.",
-        table(["stated probability", ">suspects", ">mean stated", ">guilty", "within 0.15"], rows),
-        "## What the shortlist loses",
-        "One world of each trap, with 1,500 merchants. "
-        f"Weighing every site exactly gives {sum(len(full) for _, full in pairs)} alerts, of "
-        "which the shortlist finds "
-        f"{sum(len(full & short) for short, full in pairs)}.{' It differs in: ' * bool(lost)}{', '.join(lost)}",
+        "The suspects of all the runs above. Two in three of those worlds have a breach, where the prior expects one in "
+        "four, so a suspect is guilty more often than stated.",
+        table(["stated probability", ">suspects", ">mean stated", ">guilty", "within 0.1", "50 suspects"], rows),
     ]
+
+
+def forecasts(pool: Executor) -> list[str]:
+    worlds = [found for found in over_worlds(pool, trials.forecasts, FORECAST_WORLDS) if found]
+    rows = []
+    for when in worlds[0]:
+        forecast, followed = np.sum([world[when] for world in worlds], axis=0)
+        rows.append([when, f"{forecast:.0f}", f"{followed:.0f}", verdict(abs(forecast / followed - 1) <= 0.25)])
+    return [
+        "## The forecast",
+        f"The listed cards' chances of fraud, summed over the {len(worlds)} of {FORECAST_WORLDS} worlds that had an alert "
+        "within ten weeks of the leak's start. They are `pump-skimmer`, `web-skimmer` and `skimmer`, with 6,000 cards and "
+        "40 victims, run weekly with `--as-of`.",
+        table(["", ">victims forecast", ">followed", "within 25%"], rows),
+    ]
+
+
+def priors(pool: Executor) -> list[str]:
+    worlds = over_worlds(pool, trials.first_under_other_priors, PRIOR_WORLDS)
+    rates = {change: float(np.mean([world[change] for world in worlds])) for change in worlds[0]}
+    usual = rates.pop(("none", 1.0))
+    moved = [f"`{prior}` x{factor:g}: {rate:.2f}" for (prior, factor), rate in rates.items() if rate != usual]
+    is_steady = all(round(abs(rate - usual), 6) <= 0.1 for rate in rates.values())
+    return [
+        "## Halving or doubling one prior",
+        f"On {PRIOR_WORLDS} worlds of 6,000 cards with a faint skimmer, the source ranks first in {usual:.2f}. Of "
+        f"{len(rates)} changes, these move that: {', '.join(moved) or 'none'}. "
+        f"The target, at most 0.1, is {verdict(is_steady)}.",
+    ]
+
+
+def main() -> None:
+    os.environ |= {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    runs: list[Trial] = []
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        parts = [*skimmers(pool, runs), *traps(pool, runs), *calibration(runs), *forecasts(pool), *priors(pool)]
+    intro = "No prior was tuned on these seeds. Each world's nuisance settings are drawn as by `screen --vary`."
+    write_report("scan", "The sensitivity and calibration of `scan`", intro, *parts)
 
 
 if __name__ == "__main__":
-    write_report("scan", "The sensitivity and calibration of `scan`", *power(), *other_targets(), *checks())
+    main()

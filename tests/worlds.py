@@ -54,6 +54,12 @@ def with_background(rows, share, seed=0):
     return with_fraud(rows, cards, rng.uniform(0, (rows["timestamp"].max() - START).days, len(cards)), seed)
 
 
+def breached(rows, merchant, first=LEAK[0], last=LEAK[1] + timedelta(8), used=0.5, delays=(8, 25), seed=0):
+    rng = np.random.default_rng(seed)
+    stolen = visitors(rows, merchant, first, last).sample(fraction=used, seed=seed)
+    return with_fraud(rows, stolen["card"], stolen["day"] + rng.uniform(*delays, len(stolen)), seed)
+
+
 def small_world(seed=0):
     """Merchant 3 leaks during LEAK, and nearly every exposed card sees fraud 8 to 28 days later."""
     rows = honest(seed=seed)

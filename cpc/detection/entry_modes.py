@@ -66,8 +66,8 @@ _WORDS = {
 def read_modes(values: list[str]) -> dict[str, Mode]:
     """The mode of each distinct value in a column.
 
-    A third digit is the terminal's PIN capability. A spreadsheet turns 051 into 51 and 010 (keyed) into 10 (stored),
-    so the column as a whole says whether its codes have that digit.
+    Further digits are the terminal's PIN capability. A spreadsheet turns 051 into 51 and 010 (keyed) into 10 (stored),
+    so the column as a whole says whether its codes have such digits.
     """
     digits = {value: match[1] for value in values if (match := re.match(r"\s*(\d{1,4})\b", value))}
 
@@ -75,7 +75,7 @@ def read_modes(values: list[str]) -> dict[str, Mode]:
         codes = {value: int(text.zfill(width)[:2]) for value, text in digits.items()}
         return {value: _MODE_OF_CODE[code] for value, code in codes.items() if code in _MODE_OF_CODE}
 
-    by_code = max(read(2), read(3), key=len)
+    by_code = max(read(2), read(3), read(4), key=len)
     return {value: _read_words(value) or by_code.get(value, Mode.UNKNOWN) for value in values}
 
 

@@ -65,7 +65,7 @@ def _measured(knobs: Knobs, seed: int, worlds: int, signed: int = 0) -> tuple[Fi
         with simulated(scenario, derive(seed, number), available_cores() // at_once) as engine:
             tallies = Tallies.of(engine, "transactions")
             figures, curves = spending_figures(tallies, tallies.habits(), _FEW)
-            figures |= fraud_figures(engine, "transactions", tallies.cards, tallies.merchants, _FEW)[0]
+            figures |= fraud_figures(engine, tallies.cards, tallies.merchants, _FEW)[0]
             return figures, curves, failure_signature(engine) if number < signed else {}
 
     figures, curves, signatures = zip(*on_threads(at_once, measure, range(worlds)), strict=True)

@@ -1,23 +1,23 @@
 """Figures of the fraud that no breach explains."""
 
+import math
+
 import polars as pl
 
 from cpc.engine.base import Engine
-from cpc.tables import DAY_SECONDS, scalar
+from cpc.tables import DAY_MICROSECONDS, DAY_SECONDS, scalar
 from cpc.twin.document import LEAST_MERCHANTS, Figures, Patterns, merchant_count
 from cpc.twin.tallies import DOMINANT
 
-_BURST_DAYS, _TEST_DAYS, _CLOSED_AFTER_DAYS = 7, 4, 25
+_TEST_DAYS, _CLOSED_AFTER_DAYS = 4, 25
 _CLEAR_EXCESS = 10  # log likelihood ratio
 _MOST_PER_CARD = 50  # so that one card can't move a figure
 
 
-def fraud_figures(
-    engine: Engine, rows: str, cards: pl.DataFrame, merchants: pl.DataFrame, least: int
-) -> tuple[Figures, Patterns]:
-    """`cards` and `merchants` are tallies of `rows`. What would rest on fewer than `least` victims is left out."""
-    extras = "".join(f", {name}" for name in ("amount", "reported_at") if name in engine.columns(rows))
-    frauds = engine.query(f'SELECT card, merchant, day, "timestamp"{extras} FROM {rows} WHERE fraud')
+def fraud_figures(engine: Engine, cards: pl.DataFrame, merchants: pl.DataFrame, least: int) -> tuple[Figures, Patterns]:
+    """`cards` and `merchants` are tallies of the `transactions`. What rests on under `least` victims is left out."""
+    extras = "".join(f", {name}" for name in ("amount", "reported_at") if name in engine.columns("transactions"))
+    frauds = engine.query(f'SELECT card, merchant, day, "timestamp"{extras} FROM transactions WHERE fraud')
     frauds = frauds.sort("card", "timestamp", pl.exclude("card", "timestamp"))
     frauds = frauds.filter(pl.int_range(pl.len()).over("card") < _MOST_PER_CARD)
     victims = frauds["card"].unique()
@@ -25,13 +25,13 @@ def fraud_figures(
         return {}, {}
     engine.register("victims", victims.to_frame())
     honest = engine.query(
-        f"SELECT t.card, t.merchant, t.day FROM {rows} t JOIN victims v ON t.card = v.card WHERE NOT t.fraud"
+        "SELECT t.card, t.merchant, t.day FROM transactions t JOIN victims v ON t.card = v.card WHERE NOT t.fraud"
     )
-    rogues = _rogues(engine, rows, frauds, honest)
+    rogues, episode_gap = _as_scan_sees_them(engine)
     at_rogues, others = (frauds.join(rogues, on="merchant", how=how, maintain_order="left") for how in ("semi", "anti"))
     if at_rogues["card"].n_unique() < least:  # too few to describe apart
         at_rogues, others = frauds.clear(), frauds
-    starts = (pl.col("card") != pl.col("card").shift()) | (pl.col("day").diff() > _BURST_DAYS)
+    starts = (pl.col("card") != pl.col("card").shift()) | (pl.col("day").diff() > episode_gap)
     episodes = others.group_by(episode=starts.fill_null(True).cum_sum()).agg(
         pl.col("card", "day").first(), frauds=pl.len()
     )
@@ -98,29 +98,19 @@ def _closing(frauds: pl.DataFrame, honest: pl.DataFrame, last_day: float, least:
     return {"victims_still_shopping_share": round(later["card"].n_unique() / len(watched), 1)}
 
 
-def _rogues(engine: Engine, rows: str, frauds: pl.DataFrame, honest: pl.DataFrame) -> pl.DataFrame:
-    """Merchants at which, for a time, much of the traffic was fraud on their own customers."""
-    own, day = honest.select("card", "merchant", own=True).unique(), pl.col("day")
-    early, late = day.quantile(0.1, "lower"), day.quantile(0.9, "higher")  # other fraud may take place there too
-    spans = (
-        frauds.drop_nulls("merchant")
-        .join(own, on=["card", "merchant"], how="left")
-        .group_by("merchant")
-        .agg(
-            first_day=early,
-            last_day=late,
-            frauds=day.is_between(early, late).sum(),
-            cards=pl.col("card").n_unique(),
-            own=pl.col("own").fill_null(False).mean(),
-        )
-        .filter(pl.col("cards") >= 4, pl.col("own") >= 0.2)
-    )
-    engine.register("spans", spans.select("merchant", pl.col("first_day", "last_day").cast(pl.Int32)))
-    traffic = engine.query(f"""
-        SELECT t.merchant, count(*) AS made FROM {rows} t JOIN spans s ON t.merchant = s.merchant
-        WHERE t.day BETWEEN s.first_day AND s.last_day GROUP BY t.merchant""")
-    days, rate = (pl.col("last_day") - pl.col("first_day") + 1) / 0.8, pl.col("frauds") / pl.col("made")
-    return spans.join(traffic, on="merchant").select("merchant", days=days, rate=rate).filter(pl.col("rate") >= 0.25)
+def _as_scan_sees_them(engine: Engine) -> tuple[pl.DataFrame, int]:
+    """The merchants that cheat their own customers, and the longest gap in days within one episode of fraud."""
+    from cpc.detection.scan.causes.own_customers import Outlets  # numba is slow to import
+    from cpc.detection.scan.data.portfolio import Portfolio
+    from cpc.detection.scan.model.intervals import RiskIntervals
+
+    portfolio = Portfolio.read(engine)
+    assert portfolio is not None, "a profile needs merchants"
+    outlets = Outlets(portfolio)
+    gap = RiskIntervals.of(portfolio.cards, outlets.other_frauds(), portfolio.timeline.length).episodes.gap
+    days = portfolio.timeline.step / DAY_MICROSECONDS
+    rate = (pl.col("frauds") / pl.col("traffic")).clip(upper_bound=1)
+    return outlets.cheats.select("merchant", days=pl.col("days") * days, rate=rate), math.ceil(gap * days)
 
 
 def _testing(merchants: pl.DataFrame, honest: pl.DataFrame, episodes: pl.DataFrame, least: int) -> Figures:

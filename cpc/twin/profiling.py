@@ -41,9 +41,9 @@ def make_profile(engine: Engine) -> Profile:
     found = define_unexposed(engine)
     advance("Profiling", 2, 3)
     unexposed = tallies.cards.join(engine.query("SELECT card FROM exposed"), on="card", how="anti")
-    fraud, patterns = fraud_figures(engine, "unexposed", unexposed, tallies.merchants, LEAST_CARDS)
-    patterns |= find_patterns(engine, "ordinary", found, tallies)
     engine.define("transactions", "SELECT * FROM unexposed")
+    fraud, patterns = fraud_figures(engine, unexposed, tallies.merchants, LEAST_CARDS)
+    patterns |= find_patterns(engine, "ordinary", found, tallies)
     content = {
         "portfolio_cards": len(tallies.cards) / sample.share,
         "portfolio_merchants": sample.all_merchants or merchants,

@@ -19,7 +19,7 @@ class Priors:
     delay: float = 15  # from a card's visit to its fraud: days to months
     delay_spread: float = 1.0
     intensity: float = 0.15  # frauds per exposed card: thieves use about a tenth, and sometimes all
-    intensity_spread: float = 1.3
+    intensity_spread: float = 1.1
 
     dump_share: float = 0.3  # of leaks, whose cards are used together after the leak has ended
     dump_wait: float = 20  # the mean time from a leak's end to its dump

@@ -9,7 +9,7 @@ from cpc.detection.protocol import Settings
 from cpc.detection.scan.method import scan
 from cpc.detection.scan.settings import Budget
 from cpc.ingest.standard import engine_on
-from tests.worlds import LEAK, START, honest, visitors, with_background, with_fraud
+from tests.worlds import LEAK, START, breached, honest, visitors, with_background, with_fraud
 
 TIME = pl.col("timestamp")
 
@@ -26,12 +26,6 @@ def kinds(result):
 def towns():
     """Twelve towns with no breach."""
     return with_background(honest(6000, 40, 80, 40, towns=12), 0.02)
-
-
-def breached(rows, merchant, first=LEAK[0], last=LEAK[1] + timedelta(8), used=0.5, delays=(8, 25), seed=0):
-    rng = np.random.default_rng(seed)
-    stolen = visitors(rows, merchant, first, last).sample(fraction=used, seed=seed)
-    return with_fraud(rows, stolen["card"], stolen["day"] + rng.uniform(*delays, len(stolen)), seed)
 
 
 def test_it_finds_the_source_and_its_dates(rows):
@@ -172,7 +166,9 @@ def test_cards_at_risk(towns):
 def test_slices_and_samples_keep_the_alerts(towns):
     rows = breached(breached(towns, 4, used=0.7), 130, seed=1)
     whole = cpc.detect(rows).alerts
-    sampled = scan(engine_on(rows), Settings(), budget=Budget(site_rows=500, prefilter_rows=1500)).suspects.filter("alert")
+    sampled = scan(engine_on(rows), Settings(), budget=Budget(site_rows=500, prefilter_rows=1500)).suspects.filter(
+        "alert"
+    )
     assert sampled["merchant"].to_list() == whole["merchant"].to_list()
     assert sampled["exposed_cards"].to_list() == pytest.approx(whole["exposed_cards"].to_list(), rel=0.15)
 

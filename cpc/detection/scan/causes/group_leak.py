@@ -58,7 +58,9 @@ class GroupLeak(Leak):
 
         episode, shop = rows.episode[rows.victims], shop[rows.victims]
         episodes = model.intervals.episodes
-        density = family.density(rows.tick[rows.victims], episodes.tick[episode])[:, 0] * rows.susceptibility[rows.victims]
+        density = (
+            family.density(rows.tick[rows.victims], episodes.tick[episode])[:, 0] * rows.susceptibility[rows.victims]
+        )
         mix = kind_mix(model, fit.follows)
         ratio = density * mix[episodes.kind[episode]] / model.hazard[episode]
         gains = [np.bincount(shop, np.log1p(level * ratio), count) - level * exposed for level in self.grid.intensities]

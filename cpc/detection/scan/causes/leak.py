@@ -58,8 +58,8 @@ class Leak(SiteCause):
         return replace(best, log_odds=best.log_odds + self.log_prior(model), shops=shops)
 
     def log_prior(self, model: Model) -> float:
-        # One leak says little of others. Where ten were found, as many again are expected.
-        expected_more = model.leaks_found * min((model.leaks_found + 1) / 10, 1)
+        # One leak says nothing of others. Where over ten were found, as many again are expected.
+        expected_more = model.leaks_found * min((model.leaks_found - 1) / 10, 1)
         return math.log(self.prior * (1 + expected_more / model.priors.leaks))
 
     def variants(self, fit: Fit) -> list[Cause]:

@@ -35,10 +35,13 @@ class Outlets:
     def findings(self) -> pl.DataFrame:
         return self.table.filter(pl.col("is_clear") | (pl.col("kind") == "own-customers"))
 
+    @property
+    def cheats(self) -> pl.DataFrame:
+        return self.table.filter(kind="own-customers")
+
     def other_frauds(self) -> pl.DataFrame:
         """The frauds that a leak could have caused."""
-        cheats = self.table.filter(kind="own-customers").select("shop")
-        return self.portfolio.frauds.join(cheats, on="shop", how="anti", maintain_order="left")
+        return self.portfolio.frauds.join(self.cheats.select("shop"), on="shop", how="anti", maintain_order="left")
 
     def hazard(self, intervals: RiskIntervals) -> Array:
         """Per episode: its hazard, if the merchant where it took place cheats and has no honest trade to show it.
@@ -57,7 +60,7 @@ class Outlets:
             .group_by("card", "shop")
             .agg(hazard=-(1 - pl.median("share")).log() / pl.first("days"))
         )
-        episodes = pl.DataFrame({"card": intervals.card[intervals.episodes.interval], "shop": intervals.episodes.shop})
+        episodes = pl.DataFrame({"card": intervals.victims, "shop": intervals.episodes.shop})
         found = episodes.join(chances, on=["card", "shop"], how="left", maintain_order="left")
         return np.array(found["hazard"].fill_null(0.0), float)
 

@@ -5,6 +5,7 @@ victims are still there for the leak that they came from to explain. Its evidenc
 It is weighed beside no other cause, and a victim counts for more the less likely its holder was to shop there.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -63,17 +64,29 @@ class Testing(SiteCause):
 
     grid: grids.Grid
     prior: float
-    community_of_card: Array
+    affinity: Array  # per episode: how many times as likely as others its card was to shop here
     intervals: RiskIntervals
 
     def fit(self, model: Model) -> Fit:
-        so_far = model.hazard * self._affinity()
+        so_far = model.hazard * self.affinity
         is_whole = np.ptp(self.grid.windows, axis=1) == model.intervals.length - 1
         fits = {}
         for prior, chance, likelihood in self._hypotheses:
             fit = fit_kinds(self, likelihood, model, so_far=so_far, window_factors=np.where(is_whole, *prior))
             fits[fit] = self.prior * chance
         return replace(averaged(fits), shops=self.visits.shops)
+
+    def beside(self, sources: Sequence[Fit], tests: Fit) -> "Testing":
+        """The same, allowing that the cards which these causes exposed may tend to shop here anyway.
+
+        Otherwise two shops with the same customers would pass for a leak and the place where its cards are tested.
+        """
+        intervals, source = self.intervals, np.zeros(self.intervals.card.max() + 1, int)
+        for number, fit in enumerate(sources, 1):
+            source[intervals.card[fit.exposure.interval[fit.exposed]]] = number
+        then = self.visits.where((tests.start <= self.visits.tick) & (self.visits.tick <= tests.end))
+        shared = np.where(source[intervals.victims] > 0, affinity(then, source, intervals), 0)
+        return replace(self, affinity=np.maximum(self.affinity, shared))
 
     @cached_property
     def _hypotheses(self) -> list[tuple[_Prior, float, Likelihood]]:
@@ -88,16 +101,13 @@ class Testing(SiteCause):
                 found.append((prior, chance, Likelihood(each_counts, self.grid)))
         return found
 
-    def _affinity(self) -> Array:
-        """Per episode: how many times as often as other cards its card's community shops here."""
-        intervals, visits = self.intervals, self.visits
-        victim = intervals.card[intervals.episodes.interval]
-        is_honest = ~np.isin(visits.card, victim)
-        community = self.community_of_card + 1  # NONE is a community too
-        share = np.bincount(community, intervals.activity[: len(community)])
-        seen = np.bincount(community[visits.card[is_honest]], minlength=len(share))
-        affinity = (seen + 1) / (seen.sum() * share / share.sum() + 1)
-        return affinity[community[victim]]
+
+def affinity(visits: Visits, class_of_card: Array, intervals: RiskIntervals) -> Array:
+    """Per episode: how many times as often as others the clean cards of its card's class made these visits."""
+    is_honest = ~np.isin(visits.card, intervals.victims)
+    share = np.bincount(class_of_card, intervals.activity[: len(class_of_card)])
+    seen = np.bincount(class_of_card[visits.card[is_honest]], minlength=len(share))
+    return ((seen + 1) / (seen.sum() * share / share.sum() + 1))[class_of_card[intervals.victims]]
 
 
 def _is_small(visits: Visits) -> Array:

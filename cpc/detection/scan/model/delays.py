@@ -34,8 +34,10 @@ class AfterVisit:
     @classmethod
     def shaped(cls, heights: Array, prior: Array, reported: Array) -> "AfterVisit":
         """Nothing comes at a lag of 0, which can't be told from a visit after the fraud, or at the longest."""
+        heights = np.where(
+            heights > 1e-4 * heights.max(axis=0), heights, 0
+        )  # most victims then cost a short delay nothing
         density = heights / heights.sum(axis=0)
-        density[density < 1e-4 * density.max(axis=0)] = 0
         return cls(np.pad(density, ((1, 1), (0, 0))), prior, reported)
 
     def __len__(self) -> int:

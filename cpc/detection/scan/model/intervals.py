@@ -87,6 +87,11 @@ class RiskIntervals:
     def __len__(self) -> int:
         return len(self.card)
 
+    @property
+    def victims(self) -> Array:
+        """Each episode's card."""
+        return self.card[self.episodes.interval]
+
     def at(self, card: Array, tick: Array) -> Array:
         """The interval that each visit belongs to, or NONE. A visit on the day of a fraud is too late to cause it."""
         return _interval_at(card, tick, self.episode, self.leaves, self.following)

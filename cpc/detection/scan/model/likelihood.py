@@ -21,6 +21,7 @@ from cpc.tables import Array
 
 NO_EVIDENCE = -30.0
 _NEGLIGIBLE = 12.0  # a hypothesis this many nats behind the best is left out of the average
+_LEAST_VICTIMS = 2  # one has no point in common with anything
 _CHUNK = 10_000  # rows whose columns for all delays are held at a time
 
 
@@ -156,7 +157,7 @@ def _average(victims: tuple, exposed: Array, hypotheses: tuple) -> tuple[float, 
     best = NO_EVIDENCE  # the weights are kept relative to exp(best)
     for delay in range(len(density)):
         rows = np.flatnonzero(density[delay])
-        if not len(rows):
+        if len(rows) < _LEAST_VICTIMS:
             continue
         logs = np.empty((len(rows), len(intensities)))
         for place, row in enumerate(rows):

@@ -27,7 +27,12 @@ def outcomes(fit: Fit, rows: Array, background: Background) -> Outcomes:
     at_risk_until = np.where(has_fraud, closes, np.minimum(until, closes))
     expected = background.expected(exposure.interval[rows], np.maximum(opens, 0), np.maximum(at_risk_until, 0))
     is_victim = has_fraud & (opens < until) & (until <= closes)
-    return Outcomes(card, is_victim, -np.expm1(-expected), np.where(exposure.is_later[rows], 0.0, exposure.weight[rows].astype(float)))
+    return Outcomes(
+        card,
+        is_victim,
+        -np.expm1(-expected),
+        np.where(exposure.is_later[rows], 0.0, exposure.weight[rows].astype(float)),
+    )
 
 
 def victim_counts(fit: Fit, background: Background) -> dict[str, Any]:

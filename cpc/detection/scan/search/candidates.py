@@ -11,7 +11,7 @@ from cpc.detection.scan.causes.group_leak import GroupLeak
 from cpc.detection.scan.causes.known import KnownBreach, KnownLeak
 from cpc.detection.scan.causes.leak import Leak, leak_grid
 from cpc.detection.scan.causes.standing_risk import RiskyCommunity, RiskyCustomers
-from cpc.detection.scan.causes.testing import Testing, testing_grid
+from cpc.detection.scan.causes.testing import Testing, affinity, testing_grid
 from cpc.detection.scan.causes.wave import Wave, wave_grid
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import NONE
@@ -74,9 +74,8 @@ class Candidates:
             visits = unclaimed(cause.visits.where(cause.visits.shop == shop), claims)
             visits = replace(visits, site=shop, shops=np.array([shop]))
             prior = self.priors.test_sites * self.portfolio.sites.column("share")[shop]
-            self._testing[cause.site, shop, claims] = Testing(
-                visits, self.testing_grid, prior, self.communities.of_card, self.intervals
-            )
+            local = affinity(visits, self.communities.of_card + 1, self.intervals)  # NONE is a community too
+            self._testing[cause.site, shop, claims] = Testing(visits, self.testing_grid, prior, local, self.intervals)
         return self._testing[cause.site, shop, claims]
 
     def in_communities(self) -> list[Cause]:

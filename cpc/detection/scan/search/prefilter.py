@@ -38,7 +38,7 @@ class Prefilter:
     def __init__(self, portfolio: Portfolio, intervals: RiskIntervals, most_rows: int) -> None:
         self.portfolio, self.intervals = portfolio, intervals
         until = np.zeros(len(portfolio.cards), np.int32)
-        np.maximum.at(until, intervals.card[intervals.episodes.interval], intervals.episodes.tick)
+        np.maximum.at(until, intervals.victims, intervals.episodes.tick)
         cards = portfolio.cards.with_columns(until=until).filter(pl.col("until") > pl.col("first"))
         before = (pl.col("until") - pl.col("first")) / (pl.col("last") + 1 - pl.col("first"))
         self.parts = max(1, math.ceil(cards.select((pl.col("n") * before).sum()).item() / most_rows))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cpc.detection.scan.causes.testing import Testing
 from cpc.detection.scan.model.hazards import Cause, Fit, Model
 from cpc.detection.scan.search.candidates import Candidates
 from cpc.detection.scan.search.refinement import refined
@@ -67,7 +68,7 @@ class Selection:
         while True:
             before = self.model
             bounds = {cause: fit.log_odds for cause, fit in self.latest.items()}
-            self.model = self._add(_Account(self.model, 0), bounds).model
+            self.model = self._add(_Account(self.model, 0), bounds, refine=True).model
             while (fit := self._next_to_review()) is not None:
                 self._review(fit)
             if self.model is before:
@@ -112,7 +113,7 @@ class Selection:
     def _was_likely(self, cause: Cause) -> bool:
         return cause in self._peaks and self._peaks[cause].log_odds > 0
 
-    def _add(self, start: _Account, bounds: dict[Cause, float]) -> _Account:
+    def _add(self, start: _Account, bounds: dict[Cause, float], refine: bool = False) -> _Account:
         """Accept the best cause while any has odds above even.
 
         Accepting one hardly ever helps another, so a cause is weighed again only when its last odds lead the rest.
@@ -126,9 +127,15 @@ class Selection:
             if fit.log_odds <= 0:
                 continue
             if not queue or fit.log_odds >= -queue[0][0]:
-                model, gain = self.model_of((*model.accepted, refined(fit, model))), gain + fit.log_odds
+                model = self.model_of((*model.accepted, refined(fit, model) if refine else fit))
+                gain += fit.log_odds
             heapq.heappush(queue, (-fit.log_odds, number, cause))  # a site can leak twice
         return _Account(model, gain)
+
+    def _adopt(self, trial: Model) -> None:
+        """Trials make do with the coarse grid, and only the one that wins is refined."""
+        current = set(self.model.accepted)
+        self.model = self.model_of(tuple(fit if fit in current else refined(fit, trial) for fit in trial.accepted))
 
     def _next_to_review(self) -> Fit | None:
         times: dict[Cause, int] = {}
@@ -156,19 +163,28 @@ class Selection:
             with_it = self._add(_Account(self.model, own), others)
 
         without_it = self._add(_Account(base, 0), others | dict.fromkeys(variants, math.inf))
-        tests = self.testing_instead_of(fit, self.without([fit]))
-        if tests and tests.log_odds > 0:
-            tested = self._add(_Account(self.model_of((*base.accepted, tests)), tests.log_odds), others)
+        if tested := self._with_testing(fit, base, others):
             without_it = max(without_it, tested, key=lambda account: account.gain)
 
         newcomers = [one for one in without_it.model.accepted[len(base.accepted) :] if one.cause not in kept]
         if without_it.gain > with_it.gain:
-            self.model = without_it.model
+            self._adopt(without_it.model)
             self.enter([variant for variant in variants if any(one.cause is variant for one in newcomers)])
         else:
-            self.model = with_it.model
+            self._adopt(with_it.model)
             if not any(is_same_leak(fit, other) for other in newcomers):
                 self.margins[cause] = with_it.gain - without_it.gain
+
+    def _with_testing(self, fit: Fit, base: Model, others: dict[Cause, float]) -> _Account | None:
+        """The account in which this fit's visits are card tests, and the cards were stolen elsewhere."""
+        tests = self.testing_instead_of(fit, self.without([fit]))
+        if tests is None or tests.log_odds <= 0:
+            return None
+        assert isinstance(tests.cause, Testing)
+        model, gain = self._add(_Account(self.model_of((*base.accepted, tests)), tests.log_odds), others)
+        if sources := model.accepted[len(base.accepted) + 1 :]:
+            gain += self._empty.fit(tests.cause.beside(sources, tests)).log_odds - tests.log_odds
+        return _Account(model, gain)
 
 
 def is_same_leak(one: Fit, other: Fit) -> bool:
