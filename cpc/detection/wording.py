@@ -89,7 +89,9 @@ def pattern(row: Row) -> str:
     if not (modes or row["followed_by"]):
         return ""
     cards = f"{' or '.join(modes)} cards" if modes else "cards in any entry mode"
-    return f"The pattern is {cards}, then {row['followed_by'] or 'mixed'} fraud."
+    return (
+        f"The pattern is {cards}, then {row['followed_by']} fraud." if row["followed_by"] else f"It points to {cards}."
+    )
 
 
 def date_ranges(row: Row) -> str:

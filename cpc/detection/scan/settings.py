@@ -17,7 +17,7 @@ class Priors:
     leak_length: float = 16  # a skimmer stays two to five weeks, and a hacked till a day or half a year
     leak_length_spread: float = 1.2
     delay: float = 15  # from a card's visit to its fraud: days to months
-    delay_spread: float = 1.0
+    delay_spread: float = 1.1
     intensity: float = 0.15  # frauds per exposed card: thieves use about a tenth, and sometimes all
     intensity_spread: float = 1.1
 

@@ -131,7 +131,7 @@ def test_known_breaches_make_no_other_merchant_likelier(quiet):
 
 
 def test_a_cleared_merchant_gives_way_to_its_twin(quiet):
-    rows = breached(quiet, 40, used=0.4)
+    rows = breached(quiet, 40, used=0.4).filter(~pl.col("fraud") | (pl.col("merchant") != 40))
     engine = engine_on(pl.concat([rows, rows.filter(merchant=40, fraud=False).with_columns(pl.col("merchant") + 900)]))
     split = scan(engine, Settings()).suspects.head(2)
     assert set(split["merchant"]) == {"40", "940"}

@@ -17,7 +17,7 @@ from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.settings import Priors
 from cpc.tables import Array
 
-MEDIAN_DELAYS, DELAY_SPREADS = 1.5 * 1.7 ** np.arange(8), [0.45, 0.9]
+MEDIAN_DELAYS, DELAY_SPREADS = 0.9 * 1.7 ** np.arange(9), [0.45, 0.9]
 _LEAST_INTENSITY = 0.01
 _LEAST_TICKS_OF_FRAUD = 20  # a leak adds at least what the background gives in this time; less is a rough edge in it
 _CHEATING = 0.01  # the chance that a customer's fraud at the merchant itself is the merchant's own doing

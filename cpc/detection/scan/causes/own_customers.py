@@ -13,6 +13,8 @@ from cpc.tables import Array
 _LEAST_CARDS, _LEAST_RISE = 4, 4
 _CLEAR, _LIKELY = 10, 2  # log likelihood ratios
 _MUCH_DISPUTED = 0.25  # of a merchant's traffic: more than thieves who spend among honest customers can make
+_HABITS = ("card", "shop", "purchases", "first_visit", "last_visit")
+_SPREE = 3  # ticks
 _SMALL_AMOUNT = 0.2  # of the usual fraud's
 
 
@@ -21,13 +23,17 @@ class Outlets:
 
     def __init__(self, portfolio: Portfolio) -> None:
         self.portfolio, table = portfolio, _with_excess_fraud(portfolio)
-        self.victims = portfolio.frauds.select("card", "shop").join(table.select("shop"), on="shop").unique()
-        self.habits = pl.DataFrame(schema={"card": pl.Int32, "shop": pl.Int32, "purchases": pl.Int64})
+        frauds = portfolio.frauds.join(table.select("shop"), on="shop")
+        self.victims = frauds.group_by("card", "shop").agg(first_fraud=pl.min("tick"))
+        self.habits = pl.DataFrame(schema=dict.fromkeys(_HABITS, pl.Int32))
         if len(table):
-            habits = portfolio.queries.habits(portfolio.cards[self.victims["card"].unique()])
+            habits = portfolio.queries.habits(portfolio.timeline, portfolio.cards[self.victims["card"].unique()])
             merchants = portfolio.sites.merchants.select("merchant", shop="site")
-            self.habits = habits.join(merchants, on="merchant").select(self.habits.columns)
-        own = self.victims.join(self.habits, on=["card", "shop"]).group_by("shop").len("own")
+            self.habits = habits.join(merchants, on="merchant").select(_HABITS)
+        # An undisputed purchase in the days from a card's first fraud there may be the thief's too.
+        first_fraud = pl.col("first_fraud")
+        is_customer = (pl.col("first_visit") < first_fraud) | (pl.col("last_visit") > first_fraud + _SPREE)
+        own = self.victims.join(self.habits, on=["card", "shop"]).filter(is_customer).group_by("shop").len("own")
         table = table.join(own, on="shop", how="left", maintain_order="left").with_columns(pl.col("own").fill_null(0))
         self.table = table.with_columns(kind=_kind(portfolio))
 

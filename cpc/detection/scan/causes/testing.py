@@ -52,7 +52,7 @@ def testing_grid(leaks: grids.Grid, reported: Array) -> grids.Grid:
     scheduled = replace(PRIORS, dump_share=0.5, delay=_USUAL_LEAD, delay_spread=_LEAD_SPREAD)
     leads = (
         AfterVisit.exponential(_MEAN_LEADS, at_random, reported),
-        grids.visit_delays(MEDIAN_DELAYS[:4], DELAY_SPREADS, reported, scheduled),
+        grids.visit_delays(MEDIAN_DELAYS[:5], DELAY_SPREADS, reported, scheduled),
     )
     return grids.Grid(windows, prior, leads, *grids.intensities(0.001, median=0.1, spread=2.5))
 

@@ -66,11 +66,12 @@ class Queries:
             "Finding guessed card numbers",
         )
 
-    def habits(self, cards: pl.DataFrame) -> pl.DataFrame:
-        """These cards' honest purchases, counted by merchant."""
+    def habits(self, timeline: Timeline, cards: pl.DataFrame) -> pl.DataFrame:
+        """These cards' honest purchases, counted by merchant, with the ticks of the first and the last."""
         self.engine.register("scan_cards", cards.select("card", "number"))
         return self.engine.query(
-            """SELECT c.number AS card, t.merchant, count(*) AS purchases
+            f"""SELECT c.number AS card, t.merchant, count(*) AS purchases,
+                      min({_tick(timeline)}) AS first_visit, max({_tick(timeline)}) AS last_visit
                FROM transactions t JOIN scan_cards c ON t.card = c.card
                WHERE NOT t.fraud GROUP BY c.number, t.merchant""",
             "Reading cards' habits",

@@ -11,8 +11,8 @@ from cpc.tables import Array
 
 # Lengths, each with the step between its starts.
 _WINDOWS = {1: 1, 3: 1, 5: 2, 7: 2, 10: 3, 14: 3, 20: 4, 28: 4, 40: 8, 56: 8, 80: 16, 120: 16, 180: 16}
-_PERIODS = {7: 7, 14: 7, 30: 7, 60: 14, 120: 28, 240: 56}
-_MOST_PERIODS = 50  # of one length; in longer data, short periods are found only when a cause is refined
+_PERIODS = {2: 1, 7: 7, 14: 7, 30: 7, 60: 14, 120: 28, 240: 112}
+_MOST_PERIODS = 40  # of one length; in longer data, the delays after a visit stand in for short dumps
 _MOST_INTENSITY = 4.0
 
 
@@ -77,17 +77,14 @@ def visit_delays(medians: Array, spreads: list[float], reported: Array, priors: 
 
 def calendar_periods(length: int, origin: int, priors: Priors) -> tuple[Array, Array, Array]:
     """When each period opens and closes, and the prior of its length times the ticks that its start stands for."""
-    lengths = np.array(list(_PERIODS))
+    fitting = [ticks for ticks, step in _PERIODS.items() if ticks <= max(length, 14) and length <= _MOST_PERIODS * step]
     opens, closes, prior = [], [], []
-    for ticks, weight in zip(lengths, lognormal_weights(lengths, priors.dump_length, 1), strict=True):
+    for ticks, weight in zip(fitting, lognormal_weights(np.array(fitting), priors.dump_length, 1), strict=True):
         step = _PERIODS[ticks]
-        if length <= _MOST_PERIODS * step and ticks <= max(length, 14):
-            starts = np.arange(-(origin % step), length, step)
-            opens.append(starts)
-            closes.append(starts + ticks)
-            prior.append(np.full(len(starts), weight * step))
-    if not opens:
-        return np.array([0]), np.array([length]), np.array([1.0])
+        starts = np.arange(-(origin % step), length, step)
+        opens.append(starts)
+        closes.append(starts + ticks)
+        prior.append(np.full(len(starts), weight * step))
     return np.concatenate(opens), np.concatenate(closes), np.concatenate(prior)
 
 

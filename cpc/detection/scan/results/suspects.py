@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cpc.detection.entry_modes import EVERYTHING, Mode
+from cpc.detection.entry_modes import EVERYTHING, FraudKind, Mode
 from cpc.detection.scan.causes.leak import Leak
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.model.background import Background
@@ -46,6 +46,9 @@ def describe(verdict: Verdict, portfolio: Portfolio, background: Background) -> 
     site = sites.table.row(fit.cause.site, named=True)
     modes = [Mode(mode) for mode in np.unique(fit.cause.visits.mode) if mode in fit.capture.modes]
     region = sites.table["region"][int(fit.shops[0])]
+    follows = fit.follows
+    if follows is None and background.kind_shares.max() >= verdict.beside.priors.kind_purity:
+        follows = FraudKind(background.kind_shares.argmax())  # it is like all fraud, and that is of one kind
     return {
         **sites.labels(fit.shops[:1]).row(0, named=True),
         **victim_counts(fit, background),
@@ -58,5 +61,5 @@ def describe(verdict: Verdict, portfolio: Portfolio, background: Background) -> 
         "group": str(site["chain"]) if site["kind"] == "group" else None,
         "region": None if region is None or site["kind"] == "group" else str(region),
         "entry_modes": None if fit.capture is EVERYTHING else ", ".join(mode.name.lower() for mode in modes),
-        "followed_by": fit.follows.name.lower() if fit.follows else None,
+        "followed_by": follows.name.lower() if follows else None,
     }

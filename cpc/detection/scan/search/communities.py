@@ -35,7 +35,7 @@ class Communities:
     def of(cls, portfolio: Portfolio) -> "Communities":
         cards, merchants = portfolio.cards, portfolio.sites.merchants.select("merchant", "site")
         sample = cards.filter(pl.col("n").clip(upper_bound=1_000).cum_sum() <= _SAMPLE_ROWS)
-        pairs = portfolio.queries.habits(sample).join(merchants, on="merchant")
+        pairs = portfolio.queries.habits(portfolio.timeline, sample).join(merchants, on="merchant")
         card, site = pairs["card"].to_numpy(), pairs["site"].to_numpy()
         of_merchant, members = _partition(card, site, len(sample), len(merchants))
         of_card = np.full(len(cards), NONE)
