@@ -9,7 +9,7 @@ class Priors:
     leaks: float = 0.2  # at merchants; most exports have none
     terminal_leaks: float = 0.05
     group_leaks: float = 0.03
-    waves: float = 0.5
+    waves: float = 2.0  # gangs that work one town are far commoner than leaks
     standing_risks: float = 0.5  # among merchants' customers, and as many again among communities
     test_sites: float = 1.0
 

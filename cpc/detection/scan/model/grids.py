@@ -11,8 +11,8 @@ from cpc.tables import Array
 
 # Lengths, each with the step between its starts.
 _WINDOWS = {1: 1, 3: 1, 5: 2, 7: 2, 10: 3, 14: 3, 20: 4, 28: 4, 40: 8, 56: 8, 80: 16, 120: 16, 180: 16}
-_PERIODS = {2: 1, 7: 7, 14: 7, 30: 7, 60: 14, 120: 28, 240: 112}
-_MOST_PERIODS = 40  # of one length; in longer data, the delays after a visit stand in for short dumps
+PERIODS = {2: 1, 7: 7, 14: 7, 30: 7, 60: 14, 120: 28, 240: 112}
+MOST_PERIODS = 40  # of one length; in longer data, the delays after a visit stand in for short dumps
 _MOST_INTENSITY = 4.0
 
 
@@ -75,12 +75,12 @@ def visit_delays(medians: Array, spreads: list[float], reported: Array, priors: 
     )
 
 
-def calendar_periods(length: int, origin: int, priors: Priors) -> tuple[Array, Array, Array]:
+def calendar_periods(length: int, origin: int, priors: Priors, steps: dict[int, int] = PERIODS, most: int = MOST_PERIODS) -> tuple[Array, Array, Array]:
     """When each period opens and closes, and the prior of its length times the ticks that its start stands for."""
-    fitting = [ticks for ticks, step in _PERIODS.items() if ticks <= max(length, 14) and length <= _MOST_PERIODS * step]
+    fitting = [ticks for ticks, step in steps.items() if ticks <= max(length, 14) and length <= most * step]
     opens, closes, prior = [], [], []
     for ticks, weight in zip(fitting, lognormal_weights(np.array(fitting), priors.dump_length, 1), strict=True):
-        step = _PERIODS[ticks]
+        step = steps[ticks]
         starts = np.arange(-(origin % step), length, step)
         opens.append(starts)
         closes.append(starts + ticks)

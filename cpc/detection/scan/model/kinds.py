@@ -23,6 +23,7 @@ def fit_kinds(
     plausible: Array | float = 1.0,
     so_far: Array | None = None,
     window_factors: Array | None = None,
+    worth_trying: float = WORTH_TRYING,
 ) -> Fit:
     """The fit of the likeliest kind, with the Bayes factor of all as its odds. `plausible` scales each victim's row."""
     shares = model.background.kind_shares
@@ -34,10 +35,10 @@ def fit_kinds(
         return replace(Fit.of(cause, posterior.log_factor, posterior), follows=follows)
 
     like_all_fraud = fitted(None)
-    if like_all_fraud.log_odds < WORTH_TRYING or not shares[FraudKind.COUNTERFEIT] or not shares[FraudKind.ONLINE]:
+    if like_all_fraud.log_odds < worth_trying or not shares[FraudKind.COUNTERFEIT] or not shares[FraudKind.ONLINE]:
         return like_all_fraud
     counterfeit, one_place = fitted(FraudKind.COUNTERFEIT), model.priors.one_place
-    if counterfeit.posterior and counterfeit.log_odds > WORTH_TRYING and (model.places.of_episode != NONE).any():
+    if counterfeit.posterior and counterfeit.log_odds > worth_trying and (model.places.of_episode != NONE).any():
         own, shop = counterfeit.posterior.hazard, likelihood.exposure.shop[likelihood.exposure.victims]
         agreement = model.places.agreement(likelihood.episode, shop, own / (own + hazard))
         counterfeit = averaged({counterfeit: 1 - one_place, fitted(FraudKind.COUNTERFEIT, agreement): one_place})

@@ -12,13 +12,12 @@ from cpc.detection.scan.causes.known import KnownBreach, KnownLeak
 from cpc.detection.scan.causes.leak import Leak, leak_grid
 from cpc.detection.scan.causes.standing_risk import RiskyCommunity, RiskyCustomers
 from cpc.detection.scan.causes.testing import Testing, affinity, testing_grid
-from cpc.detection.scan.causes.wave import Wave, wave_grid
+from cpc.detection.scan.causes.wave import Wave, wave_grids
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.data.visits import Visits
 from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause, unclaimed
-from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.search.communities import Communities
 
 _LEAST_CARDS = 20  # in a community
@@ -81,7 +80,7 @@ class Candidates:
     def in_communities(self) -> list[Cause]:
         """A community's share of the prior grows with the root of its cards, as a site's does."""
         communities, priors, causes = self.communities, self.priors, list[Cause]()
-        grid = wave_grid(self.reported, self.portfolio.timeline, priors)
+        grids = wave_grids(self.reported, self.portfolio.timeline, priors)
         members = [np.append(parts, False) for parts in communities.members]  # the last entry answers for NONE
         sizes = np.bincount(communities.of_card[communities.of_card != NONE], minlength=communities.members.shape[1])
         cards = communities.members @ sizes
@@ -92,7 +91,7 @@ class Candidates:
             exposure = Exposure.of_cards(holds[communities.of_card], self.intervals)
             share, landmark = weight / weights.sum(), int((self.traffic * holds[communities.of_merchant]).argmax())
             if priors.waves:
-                causes.append(Wave(Likelihood(exposure, grid), priors.waves * share, landmark))
+                causes.append(Wave(exposure, *grids, priors.waves * share, landmark))
             if priors.standing_risks:
                 causes.append(RiskyCommunity(exposure, priors.standing_risks * share))
         return causes
