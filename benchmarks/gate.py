@@ -83,6 +83,7 @@ LIMITS = {
     "web-skimmer": Limits(2, 1),
     "niche in one town": Limits(3, 3),
     "a chain of small shops": Limits(3, 2),
+    "a faint pump skimmer": Limits(0, 0),
     "one of 60 terminals": Limits(3, 2),
 }
 OVERALL = Limits(94, 71, 5)

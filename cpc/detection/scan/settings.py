@@ -16,8 +16,8 @@ class Priors:
     # A leak. Each quantity is lognormal, with this median and this standard deviation of its logarithm.
     leak_length: float = 16  # a skimmer stays two to five weeks, and a hacked till a day or half a year
     leak_length_spread: float = 1.2
-    delay: float = 15  # from a card's visit to its fraud: days to months
-    delay_spread: float = 1.1
+    delay: float = 12  # from a card's visit to its fraud: days to months
+    delay_spread: float = 0.95
     intensity: float = 0.15  # frauds per exposed card: thieves use about a tenth, and sometimes all
     intensity_spread: float = 1.1
 
@@ -41,7 +41,7 @@ class Budget:
     largest_merchants: int = 3  # where most cards shop, the rough score can't see a rise
     unpromising_rows: int = 500_000  # in large data the rough score is sure enough
 
-    promising_score: float = 2.0
+    promising_score: float = 0.4  # rough log odds
     promising_sites: int = 120  # per round
     promising_rows: int = 3_000_000  # per round
     rounds: int = 30

@@ -60,7 +60,8 @@ class Leak(SiteCause):
     def log_prior(self, model: Model) -> float:
         # One leak says nothing of others. Where over ten were found, as many again are expected.
         expected_more = model.leaks_found * min((model.leaks_found - 1) / 10, 1)
-        return math.log(self.prior * (1 + expected_more / model.priors.leaks))
+        expected = model.priors.leaks + model.priors.terminal_leaks + model.priors.group_leaks
+        return math.log(self.prior * (1 + expected_more / expected))
 
     def variants(self, fit: Fit) -> list[Cause]:
         """A long window may span two leaks."""

@@ -75,7 +75,9 @@ def visit_delays(medians: Array, spreads: list[float], reported: Array, priors: 
     )
 
 
-def calendar_periods(length: int, origin: int, priors: Priors, steps: dict[int, int] = PERIODS, most: int = MOST_PERIODS) -> tuple[Array, Array, Array]:
+def calendar_periods(
+    length: int, origin: int, priors: Priors, steps: dict[int, int] = PERIODS, most: int = MOST_PERIODS
+) -> tuple[Array, Array, Array]:
     """When each period opens and closes, and the prior of its length times the ticks that its start stands for."""
     fitting = [ticks for ticks, step in steps.items() if ticks <= max(length, 14) and length <= most * step]
     opens, closes, prior = [], [], []

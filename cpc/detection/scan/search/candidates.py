@@ -33,7 +33,9 @@ class Candidates:
         sites, priors = portfolio.sites, self.priors
         self.traffic = sites.merchants["n"].to_numpy() / portfolio.cards["n"].sum()
         expected = {"merchant": priors.leaks, "terminal": priors.terminal_leaks, "group": priors.group_leaks}
-        self.leak_priors = sites.column("share") * sites.table["kind"].replace_strict(expected).to_numpy()
+        self.leak_priors = sites.column("share").copy()
+        for kind, count in expected.items():
+            self.leak_priors[(sites.table["kind"] == kind).to_numpy()] *= count
         checked = sites.merchants.select("site", pl.col("merchant").cast(pl.String))
         self.cleared_until = {
             site: portfolio.timeline.ticks_of(None, cleared[merchant])[1]

@@ -61,7 +61,7 @@ class Search:
         sites, selection, budget = self.portfolio.sites, self.selection, self.budget
         prefilter = Prefilter(self.portfolio, selection.model.intervals, budget.prefilter_rows)
         with np.errstate(divide="ignore"):
-            log_priors = np.log(selection.candidates.leak_priors / selection.model.priors.leaks)
+            log_priors = np.log(selection.candidates.leak_priors)
         stale, is_crowded = ~self.listed, True
         for _ in range(budget.rounds):
             if stale.any():
