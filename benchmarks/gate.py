@@ -48,45 +48,45 @@ class Limits:
 
     first: float
     alerted: float
-    innocent: int | None = 2  # of a scenario's 8 runs; None where scan is known to be fooled
+    innocent: int = 2  # of a scenario's 8 runs
 
 
 # Limits come from rates on other seeds than the gate's, and leave room for chance. Raise them as `scan` improves.
 LIMITS = {
     "dunning": Limits(3, 3),
-    "credit-union": Limits(2, 0.3),
-    "bin-attack": Limits(3, 2),
-    "busy-cards": Limits(2, 1),
-    "card-testing": Limits(3, 2),
-    "cash-out": Limits(1, 0),
-    "chain-breach": Limits(1, 0),
-    "changed-id": Limits(3, 2),
-    "fast-breach": Limits(0, 0),
-    "first-day-cheat": Limits(3, 2),
+    "credit-union": Limits(3, 1.6),
+    "bin-attack": Limits(3, 3),
+    "busy-cards": Limits(3, 3),
+    "card-testing": Limits(3, 3),
+    "cash-out": Limits(3, 2),
+    "chain-breach": Limits(2, 1),
+    "changed-id": Limits(3, 3),
+    "fast-breach": Limits(3, 3),
+    "first-day-cheat": Limits(3, 3),
     "giant": Limits(3, 3),
-    "late-reports": Limits(3, 1),
-    "many-breaches": Limits(4, 1.2),
-    "neighbours": Limits(3, 2),
-    "niche-merchant": Limits(2, 2),
-    "no-breach": Limits(0, 0, 1),
+    "late-reports": Limits(3, 2),
+    "many-breaches": Limits(4, 2.4),
+    "neighbours": Limits(3, 3),
+    "niche-merchant": Limits(3, 3),
+    "no-breach": Limits(0, 0),
     "open-leak": Limits(3, 3),
     "processor-breach": Limits(0, 0),
-    "pump-skimmer": Limits(2, 0),
-    "regional-wave": Limits(2, 2),
+    "pump-skimmer": Limits(3, 2),
+    "regional-wave": Limits(3, 3),
     "rogue-merchant": Limits(3, 3),
-    "slow-card-testing": Limits(0, 0, None),
+    "slow-card-testing": Limits(3, 2),
     "slow-leak": Limits(3, 3),
-    "small-issuer": Limits(1, 0),
-    "terminal-skimmer": Limits(2, 0),
-    "tiny-merchant": Limits(2, 1),
-    "twice-exposed": Limits(3, 1),
-    "web-skimmer": Limits(2, 1),
+    "small-issuer": Limits(2, 0),
+    "terminal-skimmer": Limits(3, 1),
+    "tiny-merchant": Limits(3, 1),
+    "twice-exposed": Limits(3, 2.5),
+    "web-skimmer": Limits(3, 2),
     "niche in one town": Limits(3, 3),
-    "a chain of small shops": Limits(3, 2),
-    "a faint pump skimmer": Limits(0, 0),
+    "a chain of small shops": Limits(3, 3),
+    "a faint pump skimmer": Limits(2, 2),
     "one of 60 terminals": Limits(3, 2),
 }
-OVERALL = Limits(94, 71, 5)
+OVERALL = Limits(111, 99, 5)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Tally:
             yield f"first in {self.first:.3g} worlds, under {limits.first:g}"
         if self.alerted < limits.alerted:
             yield f"alerted in {self.alerted:.3g} worlds, under {limits.alerted:g}"
-        if limits.innocent is not None and self.innocent > limits.innocent:
+        if self.innocent > limits.innocent:
             yield f"an innocent alert in {self.innocent:g} runs, over {limits.innocent}"
 
 
@@ -125,9 +125,7 @@ def tally(case: str, method: Method, seed: int = SEED) -> Tally:
 
 
 def overall(tallies: dict[str, Tally]) -> Tally:
-    total = sum(tallies.values(), Tally())
-    innocent = sum(found.innocent for name, found in tallies.items() if LIMITS[name].innocent is not None)
-    return Tally(total.first, total.alerted, innocent)
+    return sum(tallies.values(), Tally())
 
 
 def first_fault(method: Method, likeliest: str) -> str | None:
@@ -141,9 +139,8 @@ def first_fault(method: Method, likeliest: str) -> str | None:
 
 
 def _row(name: str, found: Tally, limits: Limits) -> list[str]:
-    ceiling = "none" if limits.innocent is None else limits.innocent
     figures = [f"{found.first:.3g} ({limits.first:g})", f"{found.alerted:.3g} ({limits.alerted:g})"]
-    return [name, *figures, f"{found.innocent:g} ({ceiling})", verdict(not any(found.faults(limits)))]
+    return [name, *figures, f"{found.innocent:g} ({limits.innocent})", verdict(not any(found.faults(limits)))]
 
 
 def main() -> None:

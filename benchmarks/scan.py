@@ -99,8 +99,8 @@ def traps(pool: Executor, runs: list[Trial]) -> list[str]:
     share = mean(runs, "innocent_alert")
     return [
         "## Traps",
-        "Each world is run with its breach and without it. With so few worlds, one innocent alert can miss the target of "
-        "5% for a trap, and none does not prove it.",
+        "Each world is run with its breach and without it. With so few worlds, one innocent alert can miss the "
+        "target of 5% for a trap, and none does not prove it.",
         table(
             ["scenario", ">worlds", ">first", ">alerted", "80%", ">innocent alerts: with", ">without", "5%"],
             rows,
@@ -120,8 +120,8 @@ def calibration(runs: list[Trial]) -> list[str]:
         rows.append([f"{low:g} to {high:.2g}", inside.sum(), f"{said:.3f}", f"{was:.3f}", *checks])
     return [
         "## Calibration",
-        "The suspects of all the runs above. Two in three of those worlds have a breach, where the prior expects one in "
-        "four, so a suspect is guilty more often than stated.",
+        "The suspects of all the runs above. Two in three of those worlds have a breach, where the prior expects "
+        "one in four, so a suspect is guilty more often than stated.",
         table(["stated probability", ">suspects", ">mean stated", ">guilty", "within 0.1", "50 suspects"], rows),
     ]
 
@@ -134,9 +134,9 @@ def forecasts(pool: Executor) -> list[str]:
         rows.append([when, f"{forecast:.0f}", f"{followed:.0f}", verdict(abs(forecast / followed - 1) <= 0.25)])
     return [
         "## The forecast",
-        f"The listed cards' chances of fraud, summed over the {len(worlds)} of {FORECAST_WORLDS} worlds that had an alert "
-        "within ten weeks of the leak's start. They are `pump-skimmer`, `web-skimmer` and `skimmer`, with 6,000 cards and "
-        "40 victims, run weekly with `--as-of`.",
+        f"The listed cards' chances of fraud, summed over the {len(worlds)} of {FORECAST_WORLDS} worlds that had "
+        "an alert within ten weeks of the leak's start. They are `pump-skimmer`, `web-skimmer` and `skimmer`, with "
+        "6,000 cards and 40 victims, run weekly with `--as-of`.",
         table(["", ">victims forecast", ">followed", "within 25%"], rows),
     ]
 

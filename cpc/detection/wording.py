@@ -74,7 +74,8 @@ def alert_sentence(row: Row) -> str:
         until = "and the leak may still be open" if row["still_open"] else f"to {row['window_end']}"
         dates = f" from {row['window_start']} {until}"
     odds = "" if row["probability"] is None else f" (probability {percent(row['probability'])})"
-    where = f"{place(row)} in {row['region']}" if row["region"] and not row["region"].isdigit() else place(row)
+    has_place_name = row["region"] and not row["region"].isdigit()
+    where = f"{place(row)}, {row['region']}," if has_place_name and dates else place(row)
     sentences = f"Card data {sureness(row['probability'])} at {where}{dates}{odds}.", pattern(row), evidence(row)
     return " ".join(filter(None, sentences))
 

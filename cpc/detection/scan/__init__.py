@@ -2,4 +2,10 @@
 
 A card's hazard of fraud is a background plus one term for each cause that exposed it. A cause, such as a leak or a
 wave, is accepted where it raises the likelihood by more than its prior costs. method.py has the steps in order.
+
+Words used throughout:
+    tick      a day, or an hour where the data spans only a few days
+    site      a place that can leak: a merchant, one of its terminals, or a group of merchants
+    shop      a merchant, by its number among the sites; `merchant` is always its id in the input
+    episode   a run of frauds on one card, which counts once
 """

@@ -10,7 +10,7 @@ from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.results.cases import build_case, fully_counted
 from cpc.detection.scan.results.findings import list_findings
 from cpc.detection.scan.results.suspects import describe, ranked_leaks
-from cpc.detection.scan.search.odds import verdicts
+from cpc.detection.scan.search.assessment import assess
 from cpc.detection.scan.search.rounds import Search
 from cpc.detection.scan.settings import BUDGET, PRIORS, Budget, Priors
 from cpc.engine.base import Engine
@@ -41,15 +41,15 @@ def scan(engine: Engine, settings: Settings, priors: Priors = PRIORS, budget: Bu
 
 
 def _ranking(search: Search, settings: Settings) -> Ranking:
-    portfolio, model, judged = search.portfolio, search.selection.model, verdicts(search.selection)
+    portfolio, model, judged = search.portfolio, search.selection.model, assess(search.selection)
     suspects, cases, at_risk = [], [], [CARDS_AT_RISK.to_frame()]
-    for rank, verdict in enumerate(ranked_leaks(judged, settings.top, portfolio), 1):
-        if verdict.log_odds > 0 and settings.cases:
-            verdict = fully_counted(verdict, portfolio)
-            case, cards = build_case(verdict, rank, portfolio, model.background, settings)
+    for rank, assessment in enumerate(ranked_leaks(judged, settings.top, portfolio), 1):
+        if assessment.log_odds > 0 and settings.cases:
+            assessment = fully_counted(assessment, portfolio)
+            case, cards = build_case(assessment, rank, portfolio, model.background, settings)
             cases.append(case)
             at_risk.append(cards)
-        suspects.append({"rank": rank} | describe(verdict, portfolio, model.background))
+        suspects.append({"rank": rank} | describe(assessment, portfolio, model.background))
     # A card that several leaks exposed is listed once, under the one that threatens it most.
     cards = pl.concat(at_risk).sort("expected_loss", "card", descending=[True, False], maintain_order=True)
     has_only_victims = portfolio.frauds["card"].n_unique() > 0.95 * len(portfolio.cards)

@@ -14,7 +14,7 @@ from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.model.hazards import Model
 from cpc.detection.scan.results.counts import victim_counts
 from cpc.detection.scan.results.findings import wave_ticks
-from cpc.detection.scan.search.odds import verdicts
+from cpc.detection.scan.search.assessment import assess
 from cpc.detection.scan.search.rounds import Search
 from cpc.detection.scan.settings import ALERTS_ONLY, PRIORS
 from cpc.engine.base import Engine
@@ -56,7 +56,7 @@ def overview(engine: Engine) -> Overview:
     def days(*ticks: int) -> list[int]:
         return [day_number(portfolio.timeline.date(tick)) for tick in ticks]
 
-    leaks = [one.fit for one in verdicts(search.selection) if one.fit.cause.kind == "leak" and one.log_odds > 0]
+    leaks = [one.fit for one in assess(search.selection) if one.fit.cause.kind == "leak" and one.log_odds > 0]
     alerts = [
         (number, merchant, *days(fit.start, fit.end))
         for number, fit in enumerate(leaks)

@@ -1,6 +1,6 @@
 """The risk intervals that some visits exposed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -85,8 +85,8 @@ class Exposure:
         return (int(inside.min()), int(inside.max())) if len(inside) else (start, end)
 
     def where(self, kept: Array) -> "Exposure":
-        columns = (self.interval, self.tick, self.previous, self.shop, self.weight, self.is_later)
-        return Exposure(self.intervals, *(column[kept] for column in columns), self.by_activity)
+        columns = ("interval", "tick", "previous", "shop", "weight", "is_later")
+        return replace(self, **{name: getattr(self, name)[kept] for name in columns})
 
 
 @kernel

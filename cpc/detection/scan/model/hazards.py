@@ -20,7 +20,8 @@ from cpc.tables import Array
 
 NO_SHOPS = np.empty(0, int)
 _WORTH_A_REFIT = -9.0  # log odds
-_MUCH_LOWER, _MOST_TURNS, _PROGRESS = 0.8, 8, 0.1
+_MUCH_LOWER = 0.8  # of the background before
+_MOST_TURNS, _PROGRESS = 8, 0.1  # the latter in log odds
 
 
 class Cause(ABC):
@@ -171,6 +172,7 @@ class Model:
             explained = self.explained.copy()
             explained[episodes] += hazard
             lower = model.background.refitted(explained)
+            # Both are changes in the log likelihood: on the way to this turn's background, and on to the lower one.
             moved = model.background.log_likelihood(self.explained) - self.background.log_likelihood(self.explained)
             gained = lower.log_likelihood(explained) - model.background.log_likelihood(explained)
             fit = replace(fit, log_odds=fit.log_odds + moved + max(gained, 0))

@@ -14,7 +14,7 @@ from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.hazards import Fit, unclaimed
 from cpc.detection.scan.results.cards_at_risk import cards_at_risk
 from cpc.detection.scan.results.counts import outcomes
-from cpc.detection.scan.search.odds import Verdict
+from cpc.detection.scan.search.assessment import Assessment
 from cpc.tables import conform
 
 _LOSS_TICKS = 30  # fraud this soon after a victim's first counts as lost to the leak
@@ -22,23 +22,23 @@ _CHARTED_TICKS = 45  # on either side of the window
 _SHOWN = 8
 
 
-def fully_counted(verdict: Verdict, portfolio: Portfolio) -> Verdict:
+def fully_counted(assessment: Assessment, portfolio: Portfolio) -> Assessment:
     """The same leak with all the site's visitors, where it was fitted on a sample."""
-    fit = verdict.fit
+    fit = assessment.fit
     assert isinstance(fit.cause, Leak)
     if not fit.cause.visits.is_sample:
-        return verdict
+        return assessment
     visits = read_visits(portfolio, [fit.cause.site])[0]
-    visits = unclaimed(visits.where(np.isin(visits.shop, fit.shops)), verdict.beside.claims_on(visits))
-    exposure = Exposure.of(captured(visits, fit.capture), verdict.beside.intervals)
+    visits = unclaimed(visits.where(np.isin(visits.shop, fit.shops)), assessment.beside.claims_on(visits))
+    exposure = Exposure.of(captured(visits, fit.capture), assessment.beside.intervals)
     exposure = replace(exposure, by_activity=fit.exposure.by_activity)
-    return replace(verdict, fit=replace(fit, exposure=exposure))
+    return replace(assessment, fit=replace(fit, exposure=exposure))
 
 
 def build_case(
-    verdict: Verdict, rank: int, portfolio: Portfolio, background: Background, settings: Settings
+    assessment: Assessment, rank: int, portfolio: Portfolio, background: Background, settings: Settings
 ) -> tuple[Case, pl.DataFrame]:
-    fit, sites = verdict.fit, portfolio.sites
+    fit, sites = assessment.fit, portfolio.sites
     victims = victims_of(fit, background)
     losses = portfolio.frauds.join(victims, on="card", maintain_order="left").filter(
         (pl.col("tick") - pl.col("first_fraud")).is_between(0, _LOSS_TICKS)
@@ -46,11 +46,13 @@ def build_case(
     lost = losses.drop_nulls("amount").group_by("currency", maintain_order=True).agg(pl.sum("amount").round(2))
     used_at = losses.drop_nulls("shop").group_by("shop").len("frauds")
     used_at = used_at.sort("frauds", "shop", descending=[True, False]).head(_SHOWN)
-    displaced = [one for one in verdict.displaced if sites.kind(one.site) == "merchant"]
+    displaced = [one for one in assessment.displaced if sites.kind(one.site) == "merchant"]
     displaced = sorted(displaced, key=lambda one: -one.before)[:_SHOWN]
     scores = pl.DataFrame([one[1:] for one in displaced], {"score_before": float, "score_after": float}, orient="row")
     shops = sites.labels(fit.shops)["merchant"].to_list()
-    cards = cards_at_risk(fit, verdict.probability, losses, portfolio, settings).with_columns(merchant=pl.lit(shops[0]))
+    cards = cards_at_risk(fit, assessment.probability, losses, portfolio, settings).with_columns(
+        merchant=pl.lit(shops[0])
+    )
     case = Case(
         rank=rank,
         shops=shops,

@@ -12,7 +12,7 @@ from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.model.background import running_total
 from cpc.detection.scan.model.hazards import Fit, Model
 from cpc.detection.scan.results.counts import victim_counts
-from cpc.detection.scan.search.odds import Verdict
+from cpc.detection.scan.search.assessment import Assessment
 from cpc.tables import conform
 
 _MOST_OF_A_KIND = 20
@@ -20,10 +20,10 @@ _WAVE_RISE, _WAVE_EVIDENCE = 2, 15  # the latter is a log likelihood ratio
 _LONGEST_WAVE, _LEAST_TICKS = 42, 28
 
 
-def list_findings(verdicts: list[Verdict], model: Model, outlets: Outlets, portfolio: Portfolio) -> pl.DataFrame:
+def list_findings(assessments: list[Assessment], model: Model, outlets: Outlets, portfolio: Portfolio) -> pl.DataFrame:
     timeline, rows = portfolio.timeline, []
-    for verdict in verdicts:
-        fit, cause = verdict.fit, verdict.fit.cause
+    for assessment in assessments:
+        fit, cause = assessment.fit, assessment.fit.cause
         site = cause.landmark if isinstance(cause, Wave) else cause.site
         if cause.kind == "leak" or site is None:
             continue
@@ -35,7 +35,7 @@ def list_findings(verdicts: list[Verdict], model: Model, outlets: Outlets, portf
                 "kind": cause.kind,
                 "window_start": timeline.date(start),
                 "window_end": timeline.date(min(end, portfolio.today)),
-                "probability": verdict.probability,
+                "probability": assessment.probability,
             }
         )
     used = outlets.findings.with_columns(

@@ -11,15 +11,15 @@ from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.model.background import Background
 from cpc.detection.scan.results.counts import victim_counts
 from cpc.detection.scan.results.dates import is_still_open, leak_dates
-from cpc.detection.scan.search.odds import Verdict
+from cpc.detection.scan.search.assessment import Assessment
 from cpc.detection.scan.search.refinement import refined
 
 _WORTH_REFINING = -3.0  # log odds; below the first suspect, less likely ones keep the coarse grid's dates
 
 
-def ranked_leaks(verdicts: list[Verdict], top: int, portfolio: Portfolio) -> list[Verdict]:
+def ranked_leaks(assessments: list[Assessment], top: int, portfolio: Portfolio) -> list[Assessment]:
     """Accepted leaks and the best remaining one at each other merchant, in order of their odds."""
-    leaks = [one for one in verdicts if one.fit.cause.kind == "leak" and len(one.fit.exposure.tick)]
+    leaks = [one for one in assessments if one.fit.cause.kind == "leak" and len(one.fit.exposure.tick)]
     chosen = [one for one in leaks if one.is_accepted]
     taken = {shop for one in chosen for shop in one.fit.shops}
     for one in sorted(leaks, key=lambda one: -round(one.log_odds, 6)):
@@ -28,7 +28,7 @@ def ranked_leaks(verdicts: list[Verdict], top: int, portfolio: Portfolio) -> lis
             taken.add(one.fit.shops[0])
     chosen.sort(key=lambda one: -round(one.log_odds, 6))
     alerts = sum(one.log_odds > 0 for one in chosen)
-    listed: list[Verdict] = []
+    listed: list[Assessment] = []
     for one in chosen[: max(top, alerts)]:
         fit = one.fit
         if not one.is_accepted and (not listed or one.log_odds > _WORTH_REFINING):
@@ -39,24 +39,24 @@ def ranked_leaks(verdicts: list[Verdict], top: int, portfolio: Portfolio) -> lis
     return listed
 
 
-def describe(verdict: Verdict, portfolio: Portfolio, background: Background) -> dict[str, Any]:
+def describe(assessment: Assessment, portfolio: Portfolio, background: Background) -> dict[str, Any]:
     """A row of the suspects."""
-    fit, sites = verdict.fit, portfolio.sites
+    fit, sites = assessment.fit, portfolio.sites
     assert isinstance(fit.cause, Leak)
     site = sites.table.row(fit.cause.site, named=True)
     modes = [Mode(mode) for mode in np.unique(fit.cause.visits.mode) if mode in fit.capture.modes]
     region = sites.table["region"][int(fit.shops[0])]
     follows = fit.follows
-    if follows is None and background.kind_shares.max() >= verdict.beside.priors.kind_purity:
-        follows = FraudKind(background.kind_shares.argmax())  # it is like all fraud, and that is of one kind
+    if follows is None and background.kind_shares.max() >= assessment.beside.priors.kind_purity:
+        follows = FraudKind(int(background.kind_shares.argmax()))  # it is like all fraud, and that is of one kind
     return {
         **sites.labels(fit.shops[:1]).row(0, named=True),
         **victim_counts(fit, background),
         **leak_dates(fit, portfolio),
         "kind": site["kind"],
-        "score": round(verdict.log_odds, 6),
-        "probability": verdict.probability,
-        "alert": verdict.log_odds > 0,
+        "score": round(assessment.log_odds, 6),
+        "probability": assessment.probability,
+        "alert": assessment.log_odds > 0,
         "terminal": str(site["terminal"]) if site["kind"] == "terminal" else None,
         "group": str(site["chain"]) if site["kind"] == "group" else None,
         "region": None if region is None or site["kind"] == "group" else str(region),

@@ -46,9 +46,9 @@ class Selection:
         self.margins: dict[Cause, float] = {}  # by how much an accepted cause beat the best set of others
         self._peaks: dict[Cause, _Peak] = {}
         self._reviewed: set[tuple[Cause, int]] = set()
-        # A model remembers its fits, so the same set of causes should be the same object.
         self._empty = model
-        self.model_of = lru_cache(maxsize=8)(self._model_of)
+        # A model remembers its fits, so the same set of causes should be the same object.
+        self._model_of = lru_cache(maxsize=8)(self._new_model)
 
     def enter(self, causes: Sequence[Cause]) -> None:
         """Weigh these causes beside the accepted ones."""
@@ -61,7 +61,7 @@ class Selection:
                 self._peaks[cause] = _Peak(fit.log_odds, *model.blame(fit))
 
     def accept(self, fit: Fit) -> None:
-        self.model = self.model_of((*self.model.accepted, fit))
+        self.model = self._model_of((*self.model.accepted, fit))
 
     def run(self) -> None:
         """Until no cause is worth adding, and each accepted one has been tried against its rivals."""
@@ -73,13 +73,7 @@ class Selection:
                 self._review(fit)
             if self.model is before:
                 return
-            self.enter(
-                [
-                    cause
-                    for cause, fit in self.latest.items()
-                    if fit.log_odds > WORTH_WEIGHING or self._was_likely(cause)
-                ]
-            )
+            self.enter([cause for cause in self.latest if self._is_in_play(cause)])
 
     @property
     def is_full(self) -> bool:
@@ -105,13 +99,14 @@ class Selection:
 
     def without(self, dropped: Iterable[Fit]) -> Model:
         gone = set(dropped)
-        return self.model_of(tuple(fit for fit in self.model.accepted if fit not in gone))
+        return self._model_of(tuple(fit for fit in self.model.accepted if fit not in gone))
 
-    def _model_of(self, accepted: tuple[Fit, ...]) -> Model:
+    def _new_model(self, accepted: tuple[Fit, ...]) -> Model:
         return replace(self._empty, accepted=accepted) if accepted else self._empty
 
-    def _was_likely(self, cause: Cause) -> bool:
-        return cause in self._peaks and self._peaks[cause].log_odds > 0
+    def _is_in_play(self, cause: Cause) -> bool:
+        was_likely = cause in self._peaks and self._peaks[cause].log_odds > 0
+        return was_likely or self.latest[cause].log_odds > WORTH_WEIGHING
 
     def _add(self, start: _Account, bounds: dict[Cause, float], refine: bool = False) -> _Account:
         """Accept the best cause while any has odds above even.
@@ -127,7 +122,7 @@ class Selection:
             if fit.log_odds <= 0:
                 continue
             if not queue or fit.log_odds >= -queue[0][0]:
-                model = self.model_of((*model.accepted, refined(fit, model) if refine else fit))
+                model = self._model_of((*model.accepted, refined(fit, model) if refine else fit))
                 gain += fit.log_odds
             heapq.heappush(queue, (-fit.log_odds, number, cause))  # a site can leak twice
         return _Account(model, gain)
@@ -135,7 +130,7 @@ class Selection:
     def _adopt(self, trial: Model) -> None:
         """Trials make do with the coarse grid, and only the one that wins is refined."""
         current = set(self.model.accepted)
-        self.model = self.model_of(tuple(fit if fit in current else refined(fit, trial) for fit in trial.accepted))
+        self.model = self._model_of(tuple(fit if fit in current else refined(fit, trial) for fit in trial.accepted))
 
     def _next_to_review(self) -> Fit | None:
         times: dict[Cause, int] = {}
@@ -181,7 +176,7 @@ class Selection:
         if tests is None or tests.log_odds <= 0:
             return None
         assert isinstance(tests.cause, Testing)
-        model, gain = self._add(_Account(self.model_of((*base.accepted, tests)), tests.log_odds), others)
+        model, gain = self._add(_Account(self._model_of((*base.accepted, tests)), tests.log_odds), others)
         if sources := model.accepted[len(base.accepted) + 1 :]:
             gain += self._empty.fit(tests.cause.beside(sources, tests)).log_odds - tests.log_odds
         return _Account(model, gain)

@@ -21,7 +21,7 @@ class Displaced(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Assessment:
     fit: Fit
     beside: Model  # the other causes, beside which it was fitted
     log_odds: float
@@ -33,17 +33,17 @@ class Verdict:
         return round(math.exp(-np.logaddexp(0, -self.log_odds)), 6)
 
 
-def verdicts(selection: Selection) -> list[Verdict]:
+def assess(selection: Selection) -> list[Assessment]:
     """The accepted causes, then the leaks that were not accepted."""
-    model, accepted, instead = selection.model, [], dict[Cause, Verdict]()
+    model, accepted, instead = selection.model, [], dict[Cause, Assessment]()
     for fit in model.accepted:
         if fit.cause.kind == "known":
             continue
         if not fit.cause.adds_hazard:
-            accepted.append(Verdict(fit, model, fit.log_odds, True))
+            accepted.append(Assessment(fit, model, fit.log_odds, True))
             continue
-        verdict, others = _shared_out(fit, selection)
-        accepted.append(verdict)
+        assessment, others = _shared_out(fit, selection)
+        accepted.append(assessment)
         for other in others:
             if other.fit.cause not in instead or other.log_odds > instead[other.fit.cause].log_odds:
                 instead[other.fit.cause] = other
@@ -51,24 +51,27 @@ def verdicts(selection: Selection) -> list[Verdict]:
     remaining = []
     for cause, fit in selection.latest.items():
         if cause.kind == "leak":
-            verdict = Verdict(fit, model, _beside_testing(fit, selection), False)
+            assessment = Assessment(fit, model, _beside_testing(fit, selection), False)
             if cause in instead:
-                either = float(np.logaddexp(verdict.log_odds, instead[cause].log_odds))
-                likelier = max(verdict, instead[cause], key=lambda one: one.log_odds)
-                verdict = Verdict(likelier.fit, likelier.beside, either, False)
-            remaining.append(Verdict(verdict.fit, verdict.beside, min(verdict.log_odds, _JUST_UNDER_EVEN), False))
+                either = float(np.logaddexp(assessment.log_odds, instead[cause].log_odds))
+                likelier = max(assessment, instead[cause], key=lambda one: one.log_odds)
+                assessment = Assessment(likelier.fit, likelier.beside, either, False)
+            remaining.append(
+                Assessment(assessment.fit, assessment.beside, min(assessment.log_odds, _JUST_UNDER_EVEN), False)
+            )
     return accepted + remaining
 
 
-def _shared_out(fit: Fit, selection: Selection) -> tuple[Verdict, list[Verdict]]:
-    """An accepted cause's verdict, and for each rival leak the odds that it is true in that cause's place.
+def _shared_out(fit: Fit, selection: Selection) -> tuple[Assessment, list[Assessment]]:
+    """An accepted cause's assessment, and for each rival leak the odds that it is true in that cause's place.
 
     What a rival loses when the cause is accepted is the weight of the worlds in which it, and not the cause, is true.
     """
     model, base = selection.model, selection.without([fit])
     accepted = {other.cause for other in model.accepted}
     rivals = [other for other in selection.rivals_of(fit.cause) if other not in accepted]
-    ours, lost = base.fit(fit.cause).log_odds, {}
+    alone = base.fit(fit.cause).log_odds
+    ours, lost = alone, {}  # `ours` grows by the same leak as told at its terminal, merchant or group
     for rival in rivals[: selection.budget.rivals]:
         before = base.fit(rival)
         weight = _log_odds_lost(before.log_odds, model.fit(rival).log_odds)
@@ -78,17 +81,17 @@ def _shared_out(fit: Fit, selection: Selection) -> tuple[Verdict, list[Verdict]]
             lost[before] = weight
     tests = selection.testing_instead_of(fit, base)
     against = float(np.logaddexp.reduce([0, *lost.values(), tests.log_odds if tests else -math.inf]))
-    allies = ours - base.fit(fit.cause).log_odds
-    log_odds = min(ours - against, selection.margins.get(fit.cause, math.inf) + allies)
+    # Several rivals together may come closer than any one does.
+    log_odds = min(ours - against, selection.margins.get(fit.cause, math.inf) + ours - alone)
 
     total, others, displaced = float(np.logaddexp(ours, against)), [], []
     for before, weight in lost.items():
         if before.cause.kind == "leak" and before.cause.site is not None:
             share = min(weight - total, math.log(0.5))
-            others.append(Verdict(before, base, share - math.log1p(-math.exp(share)), False))
+            others.append(Assessment(before, base, share - math.log1p(-math.exp(share)), False))
             if before.log_odds > 0:
                 displaced.append(Displaced(before.cause.site, before.log_odds, model.fit(before.cause).log_odds))
-    return Verdict(fit, base, log_odds, True, displaced), others
+    return Assessment(fit, base, log_odds, True, displaced), others
 
 
 def _beside_testing(fit: Fit, selection: Selection) -> float:
