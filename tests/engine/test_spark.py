@@ -56,6 +56,20 @@ def assert_same(results):
         assert_frame_equal(*(getattr(result, table) for result in results), rel_tol=0, abs_tol=1.01e-6)
 
 
+def test_scan_with_entry_modes_guessed_numbers_and_closed_cards():
+    rows = (
+        cpc.simulate("bin-attack", overrides={"consumers.count": 3000, "breaches.used": 0.8})
+        .transactions.lazy()
+        .collect()
+    )
+    rows = rows.with_columns(
+        card_status=pl.when(pl.col("card") % 5 == 0).then(pl.lit("closed")).otherwise(pl.lit("open"))
+    )
+    results = on_both(lambda **engine: cpc.detect(rows, **engine))
+    assert results[0].alerts["entry_modes"].count()
+    assert_same(results)
+
+
 @pytest.mark.parametrize(
     "options",
     [
