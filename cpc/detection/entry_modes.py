@@ -40,6 +40,7 @@ IN_STORE = Capture(
 )
 STORED = Capture("stored cards", frozenset({Mode.STORED}), FraudKind.ONLINE, 0.3)
 CAPTURES = (EVERYTHING, SWIPED, TYPED, IN_STORE, STORED)
+NARROW = (SWIPED, TYPED)  # the likely ones that take only a small part of a merchant's trade
 
 # Field 22 of ISO 8583.
 _CODES = {

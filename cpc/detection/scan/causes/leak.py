@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cpc.detection.entry_modes import CAPTURES, Capture, Mode
+from cpc.detection.entry_modes import CAPTURES, NARROW, Capture, Mode
 from cpc.detection.scan.data.timeline import Timeline
 from cpc.detection.scan.data.visits import Visits
 from cpc.detection.scan.model import grids
@@ -78,7 +78,9 @@ class Leak(SiteCause):
         is_there = model.intervals.episodes.shop[likelihood.episode] == shop
         plausible = np.where(is_there, self.traffic[shop] / (self.traffic[shop] + _CHEATING), 1)
         factors = self._window_factors(model.priors)
-        fit = fit_kinds(self, likelihood, model, capture.suits, plausible, window_factors=factors)
+        # In a narrow capture, the kind and place of the fraud can be most of the evidence.
+        least = -1.0 if capture in NARROW else WORTH_TRYING
+        fit = fit_kinds(self, likelihood, model, capture.suits, plausible, window_factors=factors, worth_trying=least)
         has_repeats = np.count_nonzero(likelihood.exposure.is_later[likelihood.exposure.victims]) > 1
         # Fraud among a card's own purchases is of every kind, and its repeats count only in that hypothesis.
         if fit.follows is None and fit.log_odds > (_WORTH_TRYING_REPEATS if has_repeats else WORTH_TRYING):

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from cpc.compiled import kernel
-from cpc.detection.entry_modes import EVERYTHING, SWIPED, TYPED, Capture, FraudKind
+from cpc.detection.entry_modes import EVERYTHING, NARROW, Capture, FraudKind
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.model.background import running_total
@@ -22,6 +22,7 @@ _LENGTHS = np.array([1, 4, 8, 16, 32, 64, 128])
 _EDGES = np.array([0, 6, 13, 22, 35, 60, 110, 210])  # ticks after a window's end; the first bin is the window itself
 _LEAST_RISE = 2.0
 _USUAL_STEP = 8
+_WITH_PLACES = 1.3  # where a gang spends can add this much to the evidence, and the rough score doesn't see it
 _NEVER = -(2**14)
 
 
@@ -65,8 +66,11 @@ class Prefilter:
             # The chance that a visit is by a card whose fraud comes before each tick.
             chance = running_total(np.bincount(intervals.leaves, weight * intervals.activity, intervals.length))
             victims = (intervals.leaves, weight, intervals.following)
-            score = partial(_score, tuple(visits), victims, chance / daily_rows, rows / life * wanted, scores, cores)
+            found = np.zeros(len(sites))
+            score = partial(_score, tuple(visits), victims, chance / daily_rows, rows / life * wanted, found, cores)
             list(on_threads(cores, score, range(cores)))
+            has_places = capture.suits == FraudKind.COUNTERFEIT and (model.places.of_episode != NONE).any()
+            scores = np.maximum(scores, found * _WITH_PLACES if has_places else found)
         return scores
 
     def _visits(self) -> Iterator[tuple[Capture, _Visits, Array]]:
@@ -75,7 +79,7 @@ class Prefilter:
         for purchases in self.portfolio.queries.victims_purchases(self.parts):
             card, unit, tick = (column.to_numpy(writable=True) for column in purchases)
             interval = self.intervals.at(card, tick.astype(np.int32))
-            for capture in (EVERYTHING, SWIPED, TYPED):
+            for capture in (EVERYTHING, *NARROW):
                 is_captured = np.isin(units["mode"].to_numpy(), list(capture.modes))
                 for site_of_unit in sites.of_unit.values() if is_captured.any() else ():
                     site = np.where(is_captured, site_of_unit, NONE)
