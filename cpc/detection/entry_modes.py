@@ -30,6 +30,10 @@ class Capture(NamedTuple):
     suits: FraudKind | None  # the fraud that such a copy is good for
     weight: float  # its prior, relative to the others that are possible at a site
 
+    def takes(self, mode: int) -> bool:
+        """A purchase whose mode is unknown may have been in any."""
+        return mode in self.modes or mode == Mode.UNKNOWN
+
 
 REMOTE = frozenset({Mode.KEYED, Mode.ONLINE, Mode.STORED})
 EVERYTHING = Capture(None, frozenset(Mode), None, 1)

@@ -25,6 +25,7 @@ _CARDS = {
     "keyed": "keyed",
     "online": "typed-in",
     "stored": "stored",
+    "unknown": "unlabelled",
 }
 
 

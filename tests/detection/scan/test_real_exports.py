@@ -45,6 +45,21 @@ def test_entry_modes_find_a_skimmer_that_all_rows_hide(pump):
     assert cpc.detect(pump.drop("entry_mode")).alerts.is_empty()
 
 
+def test_a_purchase_with_no_entry_mode_may_have_leaked(pump):
+    rows = pump.with_columns(pl.when(pl.col("fraud") | (pl.col("card") % 8 > 0)).then(MODE))
+    unlabelled = visitors(rows.filter(MODE.is_null()), 60, date(2026, 3, 17), date(2026, 3, 21))["card"]
+    clean = set(unlabelled) - set(rows.filter("fraud")["card"])
+    result = cpc.detect(rows)
+    assert result.alerts["entry_modes"].to_list() == ["unknown, swipe"]
+    assert clean and clean <= set(result.cards_at_risk["card"].cast(int))
+
+
+def test_a_fast_leak_at_a_merchant_that_traded_only_then_is_no_testing(quiet):
+    first, last = date(2026, 3, 20), date(2026, 4, 3)
+    rows = quiet.filter((pl.col("merchant") != 80) | TIME.dt.date().is_between(first, last))
+    assert cpc.detect(breached(rows, 80, first, last, 0.3, (1, 7))).alerts["merchant"].to_list() == ["80"]
+
+
 def test_codes_row_order_and_threads_change_nothing(pump):
     coded = pump.sample(fraction=1, shuffle=True, seed=1).with_columns(
         MODE.replace_strict({"swipe": "901", "chip": "051", "online": "812"})

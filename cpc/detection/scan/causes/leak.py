@@ -106,12 +106,12 @@ class Leak(SiteCause):
 
 
 def captured(visits: Visits, capture: Capture) -> Visits:
-    return visits.where(np.array([mode in capture.modes for mode in Mode])[visits.mode])
+    return visits.where(np.array([capture.takes(mode) for mode in Mode])[visits.mode])
 
 
 def possible_captures(modes: Array) -> dict[Capture, float]:
     """Those that would take some of these purchases, with their priors. Of two that take the same, the narrower."""
-    present = frozenset(np.flatnonzero(np.bincount(modes)).tolist())
+    present = frozenset(np.flatnonzero(np.bincount(modes)).tolist()) - {Mode.UNKNOWN}
     alike: dict[frozenset[Mode], list[Capture]] = {}
     for capture in CAPTURES:
         if capture.modes & present:

@@ -27,6 +27,7 @@ from cpc.tables import Array
 _MEAN_LEADS = 0.7 * 1.7 ** np.arange(6)
 _USUAL_LEAD, _LEAD_SPREAD = 2, 1  # from a test to the fraud: lognormal, as the priors of a leak are
 _SMALL = 0.25  # of what the merchant usually charges
+_MOST_OF_THE_TIME = 0.6
 _LULL = 21  # a test is at a merchant that the card has not used for this many ticks
 
 
@@ -70,6 +71,8 @@ class Testing(SiteCause):
     def fit(self, model: Model) -> Fit:
         so_far = model.hazard * self.affinity
         is_whole = np.ptp(self.grid.windows, axis=1) == model.intervals.length - 1
+        # A merchant that traded only for a while can't show that the pattern goes on throughout.
+        is_whole &= len(self.visits) > 0 and np.ptp(self.visits.tick) > _MOST_OF_THE_TIME * model.intervals.length
         fits = {}
         for prior, chance, likelihood in self._hypotheses:
             fit = fit_kinds(self, likelihood, model, so_far=so_far, window_factors=np.where(is_whole, *prior))

@@ -44,7 +44,7 @@ def describe(assessment: Assessment, portfolio: Portfolio, background: Backgroun
     fit, sites = assessment.fit, portfolio.sites
     assert isinstance(fit.cause, Leak)
     site = sites.table.row(fit.cause.site, named=True)
-    modes = [Mode(mode) for mode in np.unique(fit.cause.visits.mode) if mode in fit.capture.modes]
+    modes = [Mode(mode) for mode in np.unique(fit.cause.visits.mode) if fit.capture.takes(mode)]
     region = sites.table["region"][int(fit.shops[0])]
     follows = fit.follows
     if follows is None and background.kind_shares.max() >= assessment.beside.priors.kind_purity:
