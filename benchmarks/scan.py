@@ -21,7 +21,7 @@ HARD_TRAPS = ("busy-cards", "tiny-merchant", "neighbours")
 _OURS, _TOLD, _ALL = ("scan", "limit"), ("told the mode",), ("all rows",)
 # Per scenario: the victims at which it should rank first and alert, and what is tried at each number of victims.
 SKIMMERS = {
-    "pump-skimmer": (5, 7, {3: _OURS, 5: _OURS + _TOLD, 7: _OURS, 10: _OURS + _TOLD, 24: _ALL + _TOLD}),
+    "pump-skimmer": (5, 7, {3: _OURS, 5: _OURS + _TOLD, 7: _OURS, 10: _OURS + _TOLD, 20: _TOLD, 32: _ALL}),
     "web-skimmer": (10, 14, {7: _OURS, 10: _OURS, 14: _OURS + _TOLD, 20: _OURS, 48: _ALL + _TOLD}),
 }
 BANDS = (0, 0.05, 0.3, 0.7, 0.95, 1.0001)
@@ -63,7 +63,7 @@ def skimmers(pool: Executor, runs: list[Trial]) -> list[str]:
         ours = needed(curves["scan"], "top1")
         for given, times in (("all rows", 4), ("told the mode", 1)):
             best = min(needed(curves[f"{peer}, {given}"], "top1") for peer in trials.PEERS)
-            is_met = best[0] >= times * ours[0]
+            is_met = best[0] >= times * ours[0] and not best[1].startswith("at most")
             targets.append(
                 [name, f"the best peer ranks first, {given}", best[1], f"{times}x `scan`'s", verdict(is_met)]
             )
@@ -160,7 +160,7 @@ def main() -> None:
     runs: list[Trial] = []
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         parts = [*skimmers(pool, runs), *traps(pool, runs), *calibration(runs), *forecasts(pool), *priors(pool)]
-    intro = "No prior was tuned on these seeds. Each world's nuisance settings are drawn as by `screen --vary`."
+    intro = "Nothing was tuned on these seeds. Each world's nuisance settings are drawn as by `screen --vary`."
     write_report("scan", "The sensitivity and calibration of `scan`", intro, *parts)
 
 
