@@ -10,7 +10,7 @@ import polars as pl
 
 from cpc.detection.protocol import Method, Ranking, Settings
 from cpc.detection.scan.method import scan
-from cpc.detection.scan.settings import PRIORS
+from cpc.detection.scan.settings import BUDGET, PRIORS, Budget
 from cpc.engine.base import Engine
 
 
@@ -19,6 +19,7 @@ class Part:
     likeliest_case: str
     priors: Mapping[str, float] = field(default_factory=dict)
     patches: Mapping[str, object] = field(default_factory=dict)  # for parts that no prior removes
+    budget: Budget = BUDGET
 
     @property
     def scan_without_it(self) -> Method:
@@ -26,7 +27,7 @@ class Part:
             with ExitStack() as stack:
                 for target, replacement in self.patches.items():
                     stack.enter_context(patch(f"cpc.detection.scan.{target}", replacement))
-                return scan(engine, settings, replace(PRIORS, **self.priors))
+                return scan(engine, settings, replace(PRIORS, **self.priors), self.budget)
 
         return Method("scan", run)
 
@@ -43,6 +44,7 @@ PARTS = {
     "explaining away": Part(
         "neighbours",
         patches={"model.hazards.Model.explained": property(lambda model: np.zeros(len(model.own_customers)))},
+        budget=Budget(causes=4),  # it would accept hundreds, and take minutes over each world
     ),
     "groups": Part("a chain of small shops", {"group_leaks": 0}),
     "terminals": Part("one of 60 terminals", {"terminal_leaks": 0}),

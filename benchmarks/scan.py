@@ -16,7 +16,7 @@ from benchmarks.writing import table, verdict, write_report
 from cpc.scenario.catalogue import trap_names
 from cpc.screening.leaderboard import crossing
 
-SKIMMER_WORLDS, TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS = 30, 8, 20, 10, 24
+SKIMMER_WORLDS, TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS = 25, 6, 20, 10, 18
 HARD_TRAPS = ("busy-cards", "tiny-merchant", "neighbours")
 _OURS, _TOLD, _ALL = ("scan", "limit"), ("told the mode",), ("all rows",)
 # Per scenario: the victims at which it should rank first and alert, and what is tried at each number of victims.

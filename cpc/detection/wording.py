@@ -90,7 +90,8 @@ def pattern(row: Row) -> str:
     modes = [_CARDS.get(mode, mode) for mode in row["entry_modes"].split(", ")] if row["entry_modes"] else []
     if not (modes or row["followed_by"]):
         return ""
-    cards = f"{' or '.join(modes)} cards" if modes else "cards in any entry mode"
+    listed = " or ".join(filter(None, [", ".join(modes[:-1]), *modes[-1:]]))
+    cards = f"{listed} cards" if modes else "cards in any entry mode"
     return (
         f"The pattern is {cards}, then {row['followed_by']} fraud." if row["followed_by"] else f"It points to {cards}."
     )

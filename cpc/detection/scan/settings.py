@@ -47,7 +47,7 @@ class Budget:
     rounds: int = 30
 
     causes: int = 500  # the most that are accepted
-    rivals: int = 8  # tried in place of each accepted cause
+    rivals: int = 8  # leaks tried in place of each accepted cause, with half as many other causes
     site_rows: int = 500_000  # above this, a site's cards without fraud are sampled
     prefilter_rows: int = 14_000_000  # victims' visits held at a time
 

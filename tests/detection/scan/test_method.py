@@ -61,6 +61,13 @@ def test_several_breaches_without_their_neighbours(towns):
     assert len(neighbours) and (neighbours < 40).all()
 
 
+def test_three_leaks_in_one_town_at_once_are_no_wave(towns):
+    rows = towns
+    for merchant in (20, 24, 28):
+        rows = breached(rows, merchant, used=0.3, seed=merchant)
+    assert sorted(cpc.detect(rows).alerts["merchant"]) == ["20", "24", "28"]
+
+
 def test_a_merchant_that_leaked_twice_appears_twice():
     rows = with_background(honest(3000, 60, 160, 50), 0.03)
     rows = breached(breached(rows, 30, used=0.6), 30, date(2026, 6, 10), date(2026, 6, 20), 0.6, seed=1)

@@ -8,7 +8,7 @@ import polars as pl
 
 from cpc.tables import Array
 
-NONE = -1
+NONE = -1  # kernels test for a negative number instead, since numba's cache would miss a change here
 _LEVELS = {"merchant": ["merchant"], "terminal": ["merchant", "terminal"], "group": ["chain"]}
 
 

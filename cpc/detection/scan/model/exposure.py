@@ -95,9 +95,9 @@ def _expand(card: Array, tick: Array, first: Array, following: Array, leaves: Ar
     found, count = np.empty((3, MOST_INTERVALS * len(card)), np.int32), 0
     for row in range(len(card)):
         previous = tick[row - 1] if row and card[row - 1] == card[row] else NEVER
-        interval = first[row] if previous < tick[row] else NONE
+        interval = first[row] if previous < tick[row] else -1
         for _ in range(MOST_INTERVALS):
-            if interval == NONE or leaves[interval] <= tick[row]:
+            if interval < 0 or leaves[interval] <= tick[row]:
                 break
             found[0, count], found[1, count], found[2, count] = row, interval, previous
             interval, count = following[interval], count + 1

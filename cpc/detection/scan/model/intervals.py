@@ -122,7 +122,7 @@ def _interval_at(card: Array, tick: Array, episode: Array, leaves: Array, follow
     found = np.empty(len(card), np.int32)
     for row in range(len(card)):
         interval = card[row]
-        while interval != NONE and episode[interval] != NONE and leaves[interval] <= tick[row]:
+        while interval >= 0 and episode[interval] >= 0 and leaves[interval] <= tick[row]:
             interval = following[interval]
         found[row] = interval
     return found

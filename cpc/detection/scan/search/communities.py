@@ -97,7 +97,7 @@ def _adopt(offsets: Array, others: Array, labels: Array, degrees: Array, count: 
     mass, links = np.zeros(count + 1), np.zeros(count + 1)
     for node, label in enumerate(labels):
         mass[label] += degrees[node] * _RESOLUTION / len(others)
-    adopted = np.full(len(offsets) - 1, NONE)
+    adopted = np.full(len(offsets) - 1, -1)
     for node in range(len(adopted)):
         own, best = others[offsets[node] : offsets[node + 1]], -np.inf
         for other in own:
@@ -105,7 +105,7 @@ def _adopt(offsets: Array, others: Array, labels: Array, degrees: Array, count: 
         for other in own:
             label = labels[other]
             gain = links[label] - len(own) * mass[label]
-            if links[label] > 0 and label != NONE and gain > best:
+            if links[label] > 0 and label >= 0 and gain > best:
                 adopted[node], best = label, gain
             links[label] = 0
     return adopted

@@ -94,7 +94,7 @@ def _sort_keys(site: Array, tick: Array, interval: Array) -> Array:
     """24 bits of site, 12 of tick and 27 of interval, for the rows that have all three."""
     keys, count = np.empty(len(site), np.int64), 0
     for row in range(len(site)):
-        if site[row] != NONE and interval[row] != NONE:
+        if site[row] >= 0 and interval[row] >= 0:
             keys[count] = np.int64(site[row]) << 39 | np.int64(tick[row]) << 27 | np.int64(interval[row])
             count += 1
     return keys[:count]
@@ -105,7 +105,7 @@ def _unpacked(keys: Array, sites: int, card_of: Array) -> tuple[Array, Array, Ar
     offsets = np.zeros(sites + 1, np.int64)
     tick, previous = np.empty(len(keys), np.int16), np.empty(len(keys), np.int16)
     interval, count = np.empty(len(keys), np.int32), 0
-    last_site, last_tick = np.full(len(card_of), NONE, np.int32), np.zeros(len(card_of), np.int16)
+    last_site, last_tick = np.full(len(card_of), -1, np.int32), np.zeros(len(card_of), np.int16)
     for row, key in enumerate(keys):
         if row and key == keys[row - 1]:
             continue
@@ -133,7 +133,7 @@ def _score(visits: tuple, victims: tuple, chance: Array, traffic: Array, scores:
         ticks, before = tick[here], previous[here]
         later = following[interval[here]]
         fraud_at, weight = leaves[interval[here]], weights[interval[here]]
-        again_at, weight_again = leaves[later], np.where(later != NONE, weights[later], 0)
+        again_at, weight_again = leaves[later], np.where(later >= 0, weights[later], 0)
         for days in _LENGTHS:
             step, row, start = max(days // 2, 1), 0, 0
             price = max(math.log(_USUAL_STEP / step), 0) / 2  # short windows are many, and so more often lucky

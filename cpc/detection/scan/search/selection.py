@@ -92,6 +92,11 @@ class Selection:
         ]
         return sorted(rivals, key=lambda other: -self._peaks[other].log_odds)
 
+    def closest(self, rivals: list[Cause]) -> list[Cause]:
+        """The first few leaks, and the first few others. Nested communities would otherwise fill the list alone."""
+        leaks, others = ([one for one in rivals if (one.kind == "leak") == is_leak] for is_leak in (True, False))
+        return leaks[: self.budget.rivals] + others[: self.budget.rivals // 2]
+
     def testing_instead_of(self, fit: Fit, others: Model) -> Fit | None:
         """The fit of card testing at the same merchant, on the visits that these other causes don't claim."""
         testing = self.candidates.testing(fit, others)
@@ -127,6 +132,14 @@ class Selection:
             heapq.heappush(queue, (-fit.log_odds, number, cause))  # a site can leak twice
         return _Account(model, gain)
 
+    def _best_account(self, base: Model, bounds: dict[Cause, float]) -> _Account:
+        """A wave can beat each of several leaks and still lose to them together, so the leaks also get to go first."""
+        account = self._add(_Account(base, 0), bounds)
+        if all(fit.cause.kind == "leak" for fit in account.model.accepted[len(base.accepted) :]):
+            return account
+        leaks = self._add(_Account(base, 0), {cause: bound for cause, bound in bounds.items() if cause.kind == "leak"})
+        return max(account, self._add(leaks, bounds), key=lambda one: one.gain)
+
     def _adopt(self, trial: Model) -> None:
         """Trials make do with the coarse grid, and only the one that wins is refined."""
         current = set(self.model.accepted)
@@ -150,14 +163,14 @@ class Selection:
         entangled = [other for other in self.model.accepted if other.cause in rivals]
         base = self.without([fit, *entangled])
         kept, variants = [other.cause for other in entangled], cause.variants(fit)
-        others = dict.fromkeys([*kept, *rivals[: self.budget.rivals]], math.inf)
+        others = dict.fromkeys([*kept, *self.closest(rivals)], math.inf)
         own = base.fit(cause).log_odds
         if entangled or own <= 0:
-            with_it = self._add(_Account(base, 0), {cause: math.inf} | others)
+            with_it = self._best_account(base, {cause: math.inf} | others)
         else:
             with_it = self._add(_Account(self.model, own), others)
 
-        without_it = self._add(_Account(base, 0), others | dict.fromkeys(variants, math.inf))
+        without_it = self._best_account(base, others | dict.fromkeys(variants, math.inf))
         if tested := self._with_testing(fit, base, others):
             without_it = max(without_it, tested, key=lambda account: account.gain)
 
