@@ -68,7 +68,7 @@ LIMITS = {
     "many-breaches": Limits(4, 2.4),
     "neighbours": Limits(3, 3),
     "niche-merchant": Limits(3, 3),
-    "no-breach": Limits(0, 0),
+    "no-breach": Limits(0, 0, 1),
     "open-leak": Limits(3, 3),
     "processor-breach": Limits(0, 0),
     "pump-skimmer": Limits(3, 2),
