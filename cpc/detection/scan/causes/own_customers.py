@@ -15,6 +15,7 @@ _CLEAR, _LIKELY = 10, 2  # log likelihood ratios
 _MUCH_DISPUTED = 0.25  # of a merchant's traffic: more than thieves who spend among honest customers can make
 _HABITS = ("card", "shop", "purchases", "first_visit", "last_visit")
 _SPREE = 3  # ticks
+_NEARLY_ALL = 0.9
 _SMALL_AMOUNT = 0.2  # of the usual fraud's
 
 
@@ -33,8 +34,14 @@ class Outlets:
         # An undisputed purchase in the days from a card's first fraud there may be the thief's too.
         first_fraud = pl.col("first_fraud")
         is_customer = (pl.col("first_visit") < first_fraud) | (pl.col("last_visit") > first_fraud + _SPREE)
-        own = self.victims.join(self.habits, on=["card", "shop"]).filter(is_customer).group_by("shop").len("own")
-        table = table.join(own, on="shop", how="left", maintain_order="left").with_columns(pl.col("own").fill_null(0))
+        # But where nearly every victim has one on that very day, the merchant is charging twice.
+        is_charged_twice = (pl.col("first_visit") == first_fraud).fill_null(False)
+        own = (
+            self.victims.join(self.habits, on=["card", "shop"], how="left")
+            .group_by("shop")
+            .agg(own=pl.when(is_charged_twice.mean() >= _NEARLY_ALL).then(pl.len()).otherwise(is_customer.sum()))
+        )
+        table = table.join(own, on="shop", how="left", maintain_order="left")
         self.table = table.with_columns(kind=_kind(portfolio))
 
     @property
