@@ -19,7 +19,7 @@ from cpc.errors import require
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.intake import Intake
 from cpc.ingest.lists import read_known, with_input_ids
-from cpc.ingest.traceability import why_untraceable
+from cpc.ingest.traceability import check_frauds_in_period, why_untraceable
 from cpc.masking import knowing, masked
 from cpc.output import write_csv
 from cpc.text import counted
@@ -134,7 +134,9 @@ def detect(
             notes = _keep_known_by(
                 as_of, reporting_lag, intake, engine.count("transactions"), engine.count("transactions", "fraud")
             )
-        if not is_scan and intake.frauds:
+        if is_scan:
+            check_frauds_in_period(engine)
+        elif intake.frauds:
             check_exploit_window(engine, settings)
         if is_scan and settings.exploit_start:
             notes.append("scan finds the exploit's dates itself, so it did not use --exploit-start and --exploit-end.")

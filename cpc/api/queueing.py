@@ -15,7 +15,7 @@ from cpc.ingest.as_of import define_transactions
 from cpc.ingest.intake import Intake
 from cpc.ingest.lists import VERDICTS, read_verdicts, with_input_ids
 from cpc.ingest.period import period_of
-from cpc.ingest.traceability import why_untraceable
+from cpc.ingest.traceability import check_frauds_in_period, why_untraceable
 from cpc.masking import masked
 from cpc.progress import notice
 from cpc.review.daily import CHECKS, todays_checks
@@ -76,6 +76,7 @@ def queue(
             VERDICTS.to_frame() if verdicts is None else with_input_ids(engine, read_verdicts(verdicts, opened.columns))
         )
         define_transactions(engine, "loaded", as_of)
+        check_frauds_in_period(engine)
         period = period_of(engine)
         today = None if period is None else as_of or to_date(period.last_day)
         past = past.filter(pl.col("date") <= as_of) if as_of else past

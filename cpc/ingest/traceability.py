@@ -9,6 +9,7 @@ from cpc.text import counted
 
 LEAST_VICTIMS, _LEAST_DAYS = 3, 5
 _NEARLY_ALL = 0.95
+_MARGIN_DAYS = 14  # so long after its last purchase, a card can still be taken to be in use
 
 
 def why_untraceable(engine: Engine, intake: Intake, by_scan: bool) -> str | None:
@@ -60,21 +61,20 @@ def why_untraceable(engine: Engine, intake: Intake, by_scan: bool) -> str | None
         cause = "nearly every card has fraud, so there are none to compare with. Export the other cards too"
     else:
         if by_scan:
-            _check_frauds_in_period(engine)
+            check_frauds_in_period(engine, margin_days=0)
         return None
     return f"This data can't show whether there was a breach: {cause}."
 
 
-def _check_frauds_in_period(engine: Engine) -> None:
+def check_frauds_in_period(engine: Engine, margin_days: int = _MARGIN_DAYS) -> None:
     """`scan` compares victims with the cards that were in use at the time, so it needs purchases among the frauds."""
     if period := period_of(engine):
-        frauds, late = (
-            engine.count("transactions", "fraud"),
-            engine.count("transactions", f"fraud AND day > {period.last_day}"),
-        )
+        frauds, late = engine.query(f"""
+            SELECT count(*) AS n, count(CASE WHEN day > {period.last_day + margin_days} THEN 1 END) AS late
+            FROM transactions WHERE fraud""").row(0)
         require(
             late <= frauds / 2,
-            f"{late:,} of the {counted(frauds, 'fraud')} come after the purchases end, on "
-            f"{to_date(period.last_day)}, so a breach could be missed. Export the purchases up to the last fraud, or "
-            "pass --method llr.",
+            f"{late:,} of the {counted(frauds, 'fraud')} come after the purchases end, on {to_date(period.last_day)}, "
+            "so a breach could be missed or the wrong merchant blamed. Export the purchases up to the last fraud, or "
+            "use detect --method llr.",
         )

@@ -36,7 +36,7 @@ def test_sound_data_without_a_breach():
     assert cpc.detect(with_background(honest(), 0.1)).conclusion.startswith("No common point found")
 
 
-@pytest.mark.parametrize("days", [90, 400])
+@pytest.mark.parametrize("days", [20, 40, 90, 400])
 def test_frauds_long_after_the_purchases_are_found_or_refused(rows, days):
     try:
         result = cpc.detect(rows.with_columns(timestamp=TIME + pl.duration(days=days * FRAUD.cast(int))))
