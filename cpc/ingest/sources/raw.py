@@ -138,20 +138,18 @@ def _json(engine: Engine, name: str, files: list[File]) -> Raw:
 
 def _delimited(engine: Engine, name: str, files: list[File], score: HeaderScore, notes: list[str]) -> list[Raw]:
     by_layout: dict[Layout, list[tuple[File, list[list[str]]]]] = {}
-    other_sheets: dict[File, Layout] = {}
     for file in files:
         layout, rows = sniff(file, score)
-        if file.kind == "sheet" and score(layout.header) < _LEAST_ROLES:
-            other_sheets[file] = layout
-        else:
-            by_layout.setdefault(layout, []).append((file, rows))
-    if other_sheets and not by_layout:  # a short list names few roles, so the likeliest sheet is tried
-        file = max(other_sheets, key=lambda sheet: score(other_sheets[sheet].header))
-        by_layout[other_sheets[file]] = [(file, sniff(file, score)[1])]
+        by_layout.setdefault(layout, []).append((file, rows))
+    other_layouts = [
+        layout
+        for layout, members in by_layout.items()
+        if score(layout.header) < _LEAST_ROLES and all(file.kind == "sheet" for file, _ in members)
+    ]
+    if other_layouts and len(other_layouts) == len(by_layout):  # a short list names few roles: the likeliest is tried
+        other_layouts.remove(max(other_layouts, key=lambda layout: score(layout.header)))
+    other_sheets = {file: layout for layout in other_layouts for file, _ in by_layout.pop(layout)}
     for file, layout in other_sheets.items():
-        if layout in by_layout:
-            by_layout[layout] += [] if by_layout[layout][0][0] is file else [(file, sniff(file, score)[1])]
-            continue
         for table, members in by_layout.items():
             require(
                 len(layout.header) != len(table.header),

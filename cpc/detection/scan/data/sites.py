@@ -58,10 +58,6 @@ class Sites:
     def units_of(self, site: int) -> Array:
         return np.flatnonzero(self.of_unit[self.kind(site)] == site)
 
-    def shops_of(self, site: int) -> Array:
-        """The merchant sites that a site is, has, or belongs to."""
-        return np.unique(self.of_unit["merchant"][self.units_of(site)])
-
     @cached_property
     def merchants(self) -> pl.DataFrame:
         """Merchants come first among the sites."""
