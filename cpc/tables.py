@@ -36,6 +36,7 @@ SUSPECTS = pl.Schema(
         "start_latest": pl.Date(),
         "end_earliest": pl.Date(),
         "end_latest": pl.Date(),
+        "known": pl.Boolean(),
     }
 )
 

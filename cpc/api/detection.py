@@ -86,7 +86,7 @@ class Detection(ReportedResult):
                 "currency": case.currency,
                 "explained_away": case.explained_away.to_dicts(),
             }
-            for case in self.ranking.cases
+            for case in self.ranking.details
         ]
         actions = {action: len(self.cards_at_risk.filter(action=action)) for action in ("reissue", "watch")}
         return {

@@ -45,7 +45,7 @@ class Settings:
     top: int = defaults.TOP
     reissue_cost: float = defaults.REISSUE_COST
     typical_loss: float = defaults.LOSS_PER_CARD  # where the data has no amounts
-    cases: bool = True  # work out each alert's details and cards at risk
+    details: bool = True  # work out each alert's details and cards at risk
     cleared: dict[str, date] = field(default_factory=dict)  # merchants, with the day when a check found nothing
 
     def __post_init__(self) -> None:
@@ -59,7 +59,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Case:
+class LeakDetails:
     """The details behind one alert."""
 
     rank: int
@@ -79,7 +79,7 @@ class Ranking:
     suspects: pl.DataFrame
     findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
     cards_at_risk: pl.DataFrame = field(default_factory=CARDS_AT_RISK.to_frame)
-    cases: list[Case] = field(default_factory=list)
+    details: list[LeakDetails] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     places: pl.DataFrame | None = None  # each merchant's chain and community of customers
     settings: dict[str, Any] = field(default_factory=dict)  # the method's own, for the record of the run

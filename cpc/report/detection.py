@@ -4,7 +4,7 @@ import polars as pl
 from markupsafe import Markup
 
 from cpc.detection import wording
-from cpc.detection.protocol import Case, Ranking
+from cpc.detection.protocol import LeakDetails, Ranking
 from cpc.ingest.intake import Intake
 from cpc.masking import mask_card
 from cpc.report import charts
@@ -14,7 +14,7 @@ _CHARTED_ALERTS, _DESCRIBED_ALERTS, _CARDS_SHOWN = 20, 100, 10
 
 
 def detection_page(conclusion: str, ranking: Ranking, intake: Intake, run: Row) -> str:
-    suspects, cases = ranking.suspects, {case.rank: case for case in ranking.cases}
+    suspects, cases = ranking.suspects, {case.rank: case for case in ranking.details}
     alerts = [(row, cases.get(row["rank"])) for row in suspects.filter("alert").head(_DESCRIBED_ALERTS).to_dicts()]
     drawn = {row["rank"]: _case_charts(row, case) for row, case in alerts[:_CHARTED_ALERTS] if case}
     best = suspects.head(15).to_dicts()
@@ -50,7 +50,7 @@ def _money(amount: float, currency: str | None) -> str:
     return f"{amount:,.0f} {currency or ''}".strip()
 
 
-def _case_charts(row: Row, case: Case) -> list[tuple[str, Markup]]:
+def _case_charts(row: Row, case: LeakDetails) -> list[tuple[str, Markup]]:
     leak = [(row["window_start"], row["window_end"], "leak window")]
     by_day = case.by_visit_day.rename({"fraud_rate": "observed", "expected_rate": "expected"})
     drawn = [

@@ -41,7 +41,7 @@ def find_leads(engine: Engine, segments: Segments, confirmed: dict[str, date], c
     ranking = run_method(
         find_method("scan"),
         engine,
-        Settings(known=known if confirmed else None, cleared=cleared, top=LEADS, cases=False),
+        Settings(known=known if confirmed else None, cleared=cleared, top=LEADS, details=False),
     )
     if ranking.places is None:
         return []

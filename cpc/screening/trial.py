@@ -73,7 +73,7 @@ class Stage:
         return cls(engine, breaches, victims["day"], dict(shops.cast(pl.String).rows()), seen.n_unique())
 
     def judge(self, method: Method, top_k: int, as_of: Any = None) -> Trial:
-        settings = Settings(top=max(top_k, 10, 2 * len(self.breaches)), cases=False)
+        settings = Settings(top=max(top_k, 10, 2 * len(self.breaches)), details=False)
         if method.name == TOLD:
             window = self.breaches.select(pl.col("exploit_start").min(), pl.col("exploit_end").max()).row(0)
             settings = replace(settings, exploit_start=window[0], exploit_end=window[1])

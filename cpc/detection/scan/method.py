@@ -7,7 +7,7 @@ import polars as pl
 from cpc.detection.protocol import CARDS_AT_RISK, Ranking, Settings
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import NONE
-from cpc.detection.scan.results.cases import build_case, fully_counted
+from cpc.detection.scan.results.details import fully_counted, leak_details
 from cpc.detection.scan.results.findings import list_findings
 from cpc.detection.scan.results.suspects import describe, ranked_leaks
 from cpc.detection.scan.search.assessment import assess
@@ -44,9 +44,9 @@ def _ranking(search: Search, settings: Settings) -> Ranking:
     portfolio, model, judged = search.portfolio, search.selection.model, assess(search.selection)
     suspects, cases, at_risk = [], [], [CARDS_AT_RISK.to_frame()]
     for rank, assessment in enumerate(ranked_leaks(judged, settings.top, portfolio), 1):
-        if assessment.log_odds > 0 and settings.cases:
+        if assessment.log_odds > 0 and settings.details:
             assessment = fully_counted(assessment, portfolio)
-            case, cards = build_case(assessment, rank, portfolio, model.background, settings)
+            case, cards = leak_details(assessment, rank, portfolio, model.background, settings)
             cases.append(case)
             at_risk.append(cards)
         suspects.append({"rank": rank} | describe(assessment, portfolio, model.background))
@@ -57,7 +57,7 @@ def _ranking(search: Search, settings: Settings) -> Ranking:
         suspects=pl.DataFrame(suspects, SUSPECTS),
         findings=list_findings(judged, model, search.outlets, portfolio),
         cards_at_risk=cards.unique("card", keep="first", maintain_order=True),
-        cases=cases,
+        details=cases,
         notes=[*search.notes, _ONLY_VICTIMS] if has_only_victims else search.notes,
         places=portfolio.sites.merchants.select(
             pl.col("merchant", "chain").cast(pl.String),

@@ -56,7 +56,7 @@ def test_several_breaches_without_their_neighbours(towns):
     result = cpc.detect(breached(breached(breached(towns, 4, used=0.7), 25, seed=1), 130, seed=2))
     assert sorted(result.alerts["merchant"]) == ["130", "25", "4"]
     neighbours = (
-        next(case for case in result.ranking.cases if case.shops == ["4"]).explained_away["merchant"].cast(pl.Int32)
+        next(case for case in result.ranking.details if case.shops == ["4"]).explained_away["merchant"].cast(pl.Int32)
     )
     assert len(neighbours) and (neighbours < 40).all()
 
@@ -167,7 +167,7 @@ def test_cards_at_risk(towns):
     )
     assert recent == pytest.approx(0.4, abs=0.15)
     assert old < 0.1
-    assert set(result.ranking.cases[0].lost) == {"EUR", "JPY"}
+    assert set(result.ranking.details[0].lost) == {"EUR", "JPY"}
 
 
 def test_slices_and_samples_keep_the_alerts(towns):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from cpc.detection.protocol import CARDS_AT_RISK, Case, Settings
+from cpc.detection.protocol import CARDS_AT_RISK, LeakDetails, Settings
 from cpc.detection.scan.causes.leak import Leak, captured
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.visits import read_visits
@@ -35,9 +35,9 @@ def fully_counted(assessment: Assessment, portfolio: Portfolio) -> Assessment:
     return replace(assessment, fit=replace(fit, exposure=exposure))
 
 
-def build_case(
+def leak_details(
     assessment: Assessment, rank: int, portfolio: Portfolio, background: Background, settings: Settings
-) -> tuple[Case, pl.DataFrame]:
+) -> tuple[LeakDetails, pl.DataFrame]:
     fit, sites = assessment.fit, portfolio.sites
     victims = victims_of(fit, background)
     losses = portfolio.frauds.join(victims, on="card", maintain_order="left").filter(
@@ -53,7 +53,7 @@ def build_case(
     cards = cards_at_risk(fit, assessment.probability, losses, portfolio, settings).with_columns(
         merchant=pl.lit(shops[0])
     )
-    case = Case(
+    case = LeakDetails(
         rank=rank,
         shops=shops,
         lost=dict(lost.sort("currency").rows()),
