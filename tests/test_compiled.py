@@ -1,4 +1,6 @@
 import ast
+import subprocess
+import sys
 
 from tests.worlds import ROOT
 
@@ -17,3 +19,16 @@ def test_a_kernel_uses_nothing_from_another_file():
                 borrowed += [f"{path.name}: {function.name} uses {name}" for name in used & imported]
     assert kernels
     assert borrowed == []
+
+
+def test_compiling_is_announced_only_the_first_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    program = """
+import logging, numpy
+from cpc.simulation.spending import looked_up
+logging.basicConfig(level="INFO")
+for kind in (int, float):
+    looked_up(numpy.ones(2, kind), numpy.zeros(1, int))
+"""
+    runs = [subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True) for _ in "12"]
+    assert [(run.returncode, run.stderr.count("Compiling")) for run in runs] == [(0, 1), (0, 0)]

@@ -35,9 +35,13 @@ class SparkEngine(Engine):
             all(map(find_spec, ("pyspark", "sqlglot", "pyarrow", "pandas"))),
             'Spark needs the spark extra. In the project\'s folder, run: pip install ".[spark]"',
         )
-        java = shutil.which(
-            "java", path=str(Path(os.environ["JAVA_HOME"]) / "bin") if os.environ.get("JAVA_HOME") else None
+        require(
+            not _uses_spark_connect(compute),
+            "Spark Connect is not supported, since cpc sends tasks to the executors and shares files with them. "
+            "Run cpc on the cluster in a classic session, without SPARK_REMOTE, or save the rows as Parquet.",
         )
+        java_home = os.environ.get("JAVA_HOME")
+        java = shutil.which("java", path=Path(java_home, "bin") if java_home else None)
         require(
             java is not None,
             "Spark needs Java 17 or later. Install it (such as openjdk-17-jre-headless), or set JAVA_HOME.",
@@ -148,6 +152,14 @@ def _attempt(task: Callable[[Any], Any], item: Any) -> Any:
         return task(item)
     except CpcError as error:
         return error
+
+
+def _uses_spark_connect(compute: Compute) -> bool:
+    """Whether a Connect session is running, or pyspark would start one."""
+    from pyspark.sql.utils import is_remote
+
+    is_asked_for = "SPARK_REMOTE" in os.environ or os.environ.get("SPARK_API_MODE", "").lower() == "connect"
+    return is_remote() or is_asked_for or (compute.master or "").startswith("sc://")
 
 
 def _session(compute: Compute) -> Any:

@@ -170,3 +170,13 @@ def test_without_java_the_message_says_what_to_install(world, monkeypatch):
     monkeypatch.setenv("JAVA_HOME", str(world))
     done = run_cpc("detect", world, "--engine", "spark")
     assert (done.returncode, "Java 17" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("SPARK_REMOTE", "local"), ("SPARK_API_MODE", "connect"), ("SPARK_CONNECT_MODE_ENABLED", "1")],
+)
+def test_spark_connect_is_refused_by_name(rows, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(cpc.CpcError, match="Spark Connect is not supported"):
+        cpc.detect(rows, engine="spark")
