@@ -159,8 +159,17 @@ def _publish(staging: Path, folder: Path, command: str) -> None:
 def write_csv(table: "pl.DataFrame", path: Path, whole_cards: bool = False) -> None:
     """With `whole_cards`, the `card` column is not masked, and the file's mode lets only its owner read it."""
     shown = masked(table.drop("card")) if whole_cards else masked(table)
+    shown = shown.with_columns(_as_json(column) for column in shown if column.dtype.is_nested())
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if whole_cards else 0o666)) as file:
         table.with_columns(*shown).with_columns(as_cell()).write_csv(file)
+
+
+def _as_json(lists: "pl.Series") -> "pl.Series":
+    """A list in one cell is a JSON array, since its items may hold any separator."""
+    import polars as pl
+
+    cells = [None if items is None else json.dumps(items, ensure_ascii=False) for items in lists.to_list()]
+    return pl.Series(lists.name, cells, pl.String)
 
 
 def as_cell() -> "pl.Expr":

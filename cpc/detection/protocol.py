@@ -117,5 +117,7 @@ def ranked(scores: object, method: str) -> pl.DataFrame:
     for merchant in suspects.filter(repeated)["merchant"].head(1):
         raise CpcError(f"{method} returned merchant {merchant} twice. Return one row per merchant, or per window.")
     return suspects.sort("score", "merchant", "window_start", descending=[True, False, False]).with_columns(
-        pl.col("kind").fill_null("merchant"), rank=pl.int_range(1, pl.len() + 1)
+        pl.col("kind").fill_null("merchant"),
+        pl.col("merchants").fill_null(pl.concat_list("merchant")),
+        rank=pl.int_range(1, pl.len() + 1),
     )

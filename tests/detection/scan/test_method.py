@@ -43,7 +43,7 @@ def test_row_order_spelling_and_threads_change_nothing(towns):
     )
     ours, theirs = cpc.detect(rows, threads=1).suspects, cpc.detect(respelled, threads=3).suspects
     assert [f"{999 - int(merchant)}m" for merchant in ours["merchant"]] == theirs["merchant"].to_list()
-    assert ours.drop("merchant").equals(theirs.drop("merchant"))
+    assert ours.drop("merchant", "merchants").equals(theirs.drop("merchant", "merchants"))
 
 
 def test_it_stays_quiet_without_a_breach(towns):

@@ -51,11 +51,11 @@ class Leak(SiteCause):
     def fit(self, model: Model) -> Fit:
         return self.fit_at(self.visits.shops, model)
 
-    def fit_at(self, shops: Array, model: Model) -> Fit:
+    def fit_at(self, shops: Array, model: Model, terminals: Array | None = None) -> Fit:
         """Averaged over what was captured."""
-        by_capture = self._by_capture(shops, model).items()
+        by_capture = self._by_capture(shops, terminals, model).items()
         best = averaged({self._fit(capture, likelihood, model): chance for capture, (chance, likelihood) in by_capture})
-        return replace(best, log_odds=best.log_odds + self.log_prior(model), shops=shops)
+        return replace(best, log_odds=best.log_odds + self.log_prior(model), shops=shops, terminals=terminals)
 
     def log_prior(self, model: Model) -> float:
         # One leak says nothing of others. Where over ten were found, as many again are expected.
@@ -93,11 +93,13 @@ class Leak(SiteCause):
             return None
         return np.where(self.grid.windows[:, 0] <= self.cleared_until, priors.cleared, 1)
 
-    def _by_capture(self, shops: Array, model: Model) -> dict[Capture, tuple[float, Likelihood]]:
+    def _by_capture(
+        self, shops: Array, terminals: Array | None, model: Model
+    ) -> dict[Capture, tuple[float, Likelihood]]:
         claims = model.claims_on(self.visits)
-        key = (claims, shops.tobytes())
+        key = (claims, shops.tobytes(), None if terminals is None else terminals.tobytes())
         if key not in self._likelihoods:
-            visits = unclaimed(self.visits.where(np.isin(self.visits.shop, shops)), claims)
+            visits = unclaimed(self.visits.at(shops, terminals), claims)
             self._likelihoods[key] = {
                 capture: (chance, Likelihood(Exposure.of(captured(visits, capture), model.intervals), self.grid))
                 for capture, chance in possible_captures(visits.mode).items()

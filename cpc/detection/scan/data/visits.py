@@ -7,7 +7,7 @@ import numpy as np
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.tables import Array
 
-_COLUMNS = ("card", "tick", "shop", "mode", "amount", "weight")
+_COLUMNS = ("card", "tick", "unit", "shop", "terminal", "mode", "amount", "weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,9 @@ class Visits:
     is_sample: bool
     card: Array
     tick: Array
+    unit: Array
     shop: Array
+    terminal: Array  # its site, or NONE
     mode: Array
     amount: Array  # NaN where the data has none
     weight: Array  # the cards that this one stands for: above 1 where those without fraud are sampled
@@ -31,6 +33,10 @@ class Visits:
         if kept.all():
             return self
         return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
+
+    def at(self, shops: Array, terminals: Array | None = None) -> "Visits":
+        """Those at these shops, or only at these of their terminals."""
+        return self.where(np.isin(self.shop, shops) if terminals is None else np.isin(self.terminal, terminals))
 
 
 def read_visits(portfolio: Portfolio, wanted: list[int], most_rows: float = np.inf) -> list[Visits]:
@@ -54,6 +60,7 @@ def read_visits(portfolio: Portfolio, wanted: list[int], most_rows: float = np.i
     by_unit = np.argsort(unit.astype(np.min_scalar_type(len(unit_shares))), kind="stable")  # a radix sort, if small
     offsets = np.searchsorted(unit[by_unit], np.arange(len(unit_shares) + 1))
     shop_of, mode_of = sites.of_unit["merchant"], portfolio.units["mode"].to_numpy()
+    terminal_of = sites.of_unit.get("terminal", np.full(len(shop_of), -1, np.int32))
 
     found = []
     for site, own, share in zip(wanted, units, shares, strict=True):
@@ -68,7 +75,9 @@ def read_visits(portfolio: Portfolio, wanted: list[int], most_rows: float = np.i
                 bool(share < 1),
                 card[rows],
                 tick[rows].astype(np.int32),
+                unit[rows],
                 shop_of[unit[rows]],
+                terminal_of[unit[rows]],
                 mode_of[unit[rows]],
                 amount[rows],
                 np.where(draw[card[rows]] < 0, 1, 1 / share).astype(np.float32),

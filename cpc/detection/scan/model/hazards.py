@@ -66,6 +66,7 @@ class Fit:
     shops: Array = field(default_factory=NO_SHOPS.copy)  # whose visits in those ticks it claims, the worst hit first
     capture: Capture = EVERYTHING
     follows: FraudKind | None = None
+    terminals: Array | None = None  # the sites of those that leaked, the worst hit first, where not all did
 
     @classmethod
     def of(cls, cause: Cause, log_odds: float, posterior: Posterior) -> "Fit":
@@ -87,6 +88,10 @@ class Fit:
     def exposed(self) -> Array:
         """The rows of `exposure` that its window exposed."""
         return self.exposure.within(self.start, self.end)
+
+    def covered(self, visits: Visits) -> Visits:
+        """Those of these visits that were at its shops or terminals."""
+        return visits.at(self.shops, self.terminals)
 
     def span(self, rows: Array) -> tuple[Array, Array]:
         """For these rows of `exposure`: from when, and up to when, the risk is raised."""

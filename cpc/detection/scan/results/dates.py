@@ -44,8 +44,7 @@ def leak_dates(fit: Fit, portfolio: Portfolio) -> dict[str, Any]:
 def _trading_ticks(fit: Fit) -> Array:
     """Those with a purchase that the leak could have captured."""
     assert isinstance(fit.cause, SiteCause)
-    visits = fit.cause.visits
-    return np.flatnonzero(np.bincount(captured(visits.where(np.isin(visits.shop, fit.shops)), fit.capture).tick))
+    return np.flatnonzero(np.bincount(captured(fit.covered(fit.cause.visits), fit.capture).tick))
 
 
 def _on_or_after(trading: Array, tick: int) -> int:

@@ -29,7 +29,7 @@ def fully_counted(assessment: Assessment, portfolio: Portfolio) -> Assessment:
     if not fit.cause.visits.is_sample:
         return assessment
     visits = read_visits(portfolio, [fit.cause.site])[0]
-    visits = unclaimed(visits.where(np.isin(visits.shop, fit.shops)), assessment.beside.claims_on(visits))
+    visits = unclaimed(fit.covered(visits), assessment.beside.claims_on(visits))
     exposure = Exposure.of(captured(visits, fit.capture), assessment.beside.intervals)
     exposure = replace(exposure, by_activity=fit.exposure.by_activity)
     return replace(assessment, fit=replace(fit, exposure=exposure))

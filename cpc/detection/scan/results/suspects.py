@@ -54,6 +54,8 @@ def describe(assessment: Assessment, portfolio: Portfolio, background: Backgroun
         **victim_counts(fit, background),
         **leak_dates(fit, portfolio),
         "kind": site["kind"],
+        "merchants": sites.labels(fit.shops)["merchant"].to_list(),
+        "shops": len(fit.shops),
         "score": round(assessment.log_odds, 6),
         "probability": assessment.probability,
         "alert": assessment.log_odds > 0,
