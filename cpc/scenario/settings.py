@@ -17,6 +17,7 @@ Spread = Annotated[float, Field(ge=0, le=5)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Shape = Annotated[float, Field(ge=0.1, le=1_000)]
 EntryMode = Literal["chip", "contactless", "wallet", "swipe", "keyed", "online", "stored"]
+OptionalColumn = Literal["terminal", "chain", "category", "region", "online", "entry_mode", "reported_at"]
 ONLINE_MODES = ("online", "stored")
 
 
@@ -315,7 +316,7 @@ class Issuer(Section):
     report_delay_curve: DelayCurve = Field((), max_length=1_000)
     reissue: bool = False
     missing_merchant: Share = 0
-    hidden_columns: tuple[Literal["terminal", "chain", "category", "region", "online", "entry_mode"], ...] = ()
+    hidden_columns: tuple[OptionalColumn, ...] = ()
 
     @property
     def has_report_dates(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -43,6 +44,8 @@ class Backdrop:
     ) -> "Backdrop":
         wanted = scenario.background
         risk = rng.lognormal(0, wanted.region_spread, scenario.merchants.regions)
+        if scenario.merchants.size_curve:  # one real portfolio has the same risks in every world
+            risk = np.exp(wanted.region_spread * _normal_quantiles(len(risk)))[np.argsort(risk)]
         first_pinned = len(merchants) - len(scenario.pinned_shares)
         niches = first_pinned + len(scenario.merchants.giants) + np.arange(len(wanted.niches))
         entry = np.repeat(np.arange(len(wanted.rogues)), [rogue.count for rogue in wanted.rogues]).astype(int)
@@ -56,6 +59,10 @@ class Backdrop:
                 opens[entry == number] = clock.span(rogue.start, rogue.start)[0]
         gangs = [_outside_gang(some, clock, merchants, gang, rng) for some in wanted.gangs for _ in range(some.count)]
         return cls(risk / (risk @ merchants.region_shares), niches, rogues, entry, opens, gangs)
+
+
+def _normal_quantiles(count: int) -> Array:
+    return np.array([NormalDist().inv_cdf((number + 0.5) / count) for number in range(count)])
 
 
 def _outside_gang(
