@@ -157,11 +157,11 @@ def _publish(staging: Path, folder: Path, command: str) -> None:
 
 
 def write_csv(table: "pl.DataFrame", path: Path, whole_cards: bool = False) -> None:
-    """With `whole_cards`, the `card` column is not masked, and the file's mode lets only its owner read it."""
-    shown = masked(table.drop("card")) if whole_cards else masked(table)
+    """With `whole_cards`, nothing more is masked, and the file's mode lets only its owner read it."""
+    shown = table if whole_cards else masked(table)
     shown = shown.with_columns(_as_json(column) for column in shown if column.dtype.is_nested())
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if whole_cards else 0o666)) as file:
-        table.with_columns(*shown).with_columns(as_cell()).write_csv(file)
+        shown.with_columns(as_cell()).write_csv(file)
 
 
 def _as_json(lists: "pl.Series") -> "pl.Series":

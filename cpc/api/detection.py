@@ -10,27 +10,24 @@ import polars as pl
 from cpc import defaults
 from cpc.api.inputs import InputOptions, Source, as_date, described, open_input
 from cpc.api.results import ReportedResult, run_record
-from cpc.detection.exposure import check_exploit_window
-from cpc.detection.methods import MethodSource, find_method, run_method
+from cpc.detection.methods import MethodSource, find_method
+from cpc.detection.pipeline import run_detection
 from cpc.detection.protocol import Ranking, Settings
 from cpc.detection.warming import warm_up_scan
-from cpc.detection.wording import conclusion
 from cpc.errors import require
-from cpc.ingest.as_of import define_transactions
+from cpc.ingest.as_of import keep_known_by
 from cpc.ingest.intake import Intake
 from cpc.ingest.lists import read_known, with_input_ids
-from cpc.ingest.traceability import check_frauds_in_period, why_untraceable
 from cpc.masking import knowing, masked
 from cpc.output import write_csv
-from cpc.text import counted
 
-CARDS_FILE = "cards-at-risk.csv"
+CARDS_FILE, EVIDENCE_FILE = "cards-at-risk.csv", "evidence.csv"
 
 
 @dataclass(frozen=True)
 class Detection(ReportedResult):
     command = "detect"
-    files = ("suspects.csv", CARDS_FILE)
+    files = ("suspects.csv", CARDS_FILE, EVIDENCE_FILE)
 
     method: str
     conclusion: str
@@ -46,12 +43,21 @@ class Detection(ReportedResult):
         return self.suspects.filter("alert")
 
     @property
+    def known_breaches(self) -> pl.DataFrame:
+        return self.suspects.filter("known")
+
+    @property
+    def evidence(self) -> pl.DataFrame:
+        """A row for each victim of each alert and known breach. Its card numbers are whole."""
+        return self.ranking.evidence
+
+    @property
     def findings(self) -> pl.DataFrame:
         return self.ranking.findings
 
     @property
     def cards_at_risk(self) -> pl.DataFrame:
-        """The only table that holds card numbers whole."""
+        """The exposed cards that have no fraud yet and are not closed. Their numbers are whole."""
         return self.ranking.cards_at_risk
 
     @property
@@ -71,6 +77,7 @@ class Detection(ReportedResult):
     def _write_tables(self, folder: Path) -> None:
         write_csv(self.suspects, folder / "suspects.csv")
         write_csv(self.cards_at_risk, folder / CARDS_FILE, whole_cards=True)
+        write_csv(self.evidence, folder / EVIDENCE_FILE, whole_cards=True)
 
     def _content(self) -> dict[str, Any]:
         suspects = [
@@ -79,21 +86,26 @@ class Detection(ReportedResult):
         ]
         for row in suspects:
             row["entry_modes"] = row["entry_modes"] and row["entry_modes"].split(", ")
-        cases = [
-            {"rank": case.rank, "shops": case.shops, "lost": case.lost, "open_cards": case.open_cards}
-            | {
-                "expected_loss": case.at_risk,
-                "currency": case.currency,
-                "explained_away": case.explained_away.to_dicts(),
+        known = set(self.known_breaches["rank"])
+        details = [
+            {
+                "rank": leak.rank,
+                "shops": leak.shops,
+                "lost": leak.lost,
+                "open_cards": leak.open_cards,
+                "expected_loss": leak.at_risk,
+                "currency": leak.currency,
+                "explained_away": leak.explained_away.to_dicts(),
             }
-            for case in self.ranking.details
+            for leak in self.ranking.details
         ]
         actions = {action: len(self.cards_at_risk.filter(action=action)) for action in ("reissue", "watch")}
         return {
             "method": self.method,
             "conclusion": self.conclusion,
             "suspects": suspects,
-            "alerts": cases,
+            "alerts": [leak for leak in details if leak["rank"] not in known],
+            "known_breaches": [leak for leak in details if leak["rank"] in known],
             "findings": self.findings.to_dicts(),
             "cards_at_risk": actions,
             "notes": self.notes,
@@ -126,25 +138,12 @@ def detect(
     if is_scan:
         warm_up_scan()
     with open_input(source, options, known) as opened:
-        engine, intake, notes = opened.engine, opened.intake, []
+        engine, intake = opened.engine, opened.intake
         if known is not None:
             settings = replace(settings, known=with_input_ids(engine, read_known(known, opened.columns)))
-        define_transactions(engine, "loaded", as_of, reporting_lag)
-        if as_of:
-            notes = _keep_known_by(
-                as_of, reporting_lag, intake, engine.count("transactions"), engine.count("transactions", "fraud")
-            )
-        if is_scan:
-            check_frauds_in_period(engine)
-        elif intake.frauds:
-            check_exploit_window(engine, settings)
-        if is_scan and settings.exploit_start:
-            notes.append("scan finds the exploit's dates itself, so it did not use --exploit-start and --exploit-end.")
-        ranking = run_method(chosen, engine, settings) if intake.frauds else Ranking.empty()
-        # Finding nothing is a conclusion only where the data could have shown a breach.
-        doubt = None if ranking.suspects["alert"].any() else why_untraceable(engine, intake, is_scan)
-        ranking = _masked_but_for_cards(replace(ranking, notes=[*notes, *ranking.notes, *filter(None, [doubt])]))
-        verdict, intake = masked(doubt or conclusion(ranking.suspects, intake.frauds, intake.rows)), masked(intake)
+        notes = keep_known_by(engine, intake, as_of, reporting_lag)
+        ranking = run_detection(engine, settings, intake, chosen)
+        ranking, intake = replace(ranking, notes=[*notes, *ranking.notes]).masked(), masked(intake)
     asked = {"method": chosen.name, "top": top, "exploit_start": window[0], "exploit_end": window[1], "as_of": as_of}
     asked |= {
         "reporting_lag": reporting_lag,
@@ -155,7 +154,7 @@ def detect(
     result = Detection(
         run_record(engine.compute.engine, opened.settings | asked | ranking.settings),
         chosen.name,
-        verdict,
+        ranking.conclusion,
         ranking,
         intake,
         long_numbers=opened.long_numbers,
@@ -163,24 +162,3 @@ def detect(
     if out is not None:
         result.write(out)
     return result
-
-
-def _masked_but_for_cards(ranking: Ranking) -> Ranking:
-    shown = masked(replace(ranking, cards_at_risk=ranking.cards_at_risk.with_columns(card=None), places=None))
-    return replace(shown, cards_at_risk=shown.cards_at_risk.with_columns(ranking.cards_at_risk["card"]))
-
-
-def _keep_known_by(as_of: date, lag: int, intake: Intake, rows: int, frauds: int) -> list[str]:
-    """Count what --as-of hid, and say how."""
-    note = (
-        f"As of {as_of}: {counted(intake.rows - rows, 'later row')} and "
-        f"{counted(intake.frauds - frauds, 'fraud')} were not yet known."
-    )
-    intake.leave_out("after_as_of", intake.rows - rows)
-    intake.frauds = frauds
-    if "reported_at" in intake.columns or (intake.claims or {}).get("has_report_dates"):
-        return [note]
-    return [
-        note,
-        f"The data has no report dates, so a reporting lag of {counted(lag, 'day')} is assumed (--reporting-lag).",
-    ]

@@ -23,8 +23,11 @@ def command(source: Input, json: Json = False, **options: Any) -> None:
 
 
 def _show(result: "Queue") -> None:
-    from cpc.detection.wording import place
+    from cpc.detection.wording import suspect_label
 
     say(result.conclusion, "bold")
-    table([">#", "check", "why"], [(row["position"], place(row), row["reason"]) for row in result.checks.to_dicts()])
+    table(
+        [">#", "check", "why"],
+        [(row["position"], suspect_label(row), row["reason"]) for row in result.checks.to_dicts()],
+    )
     say_notes(result.notes)

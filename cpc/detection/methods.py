@@ -26,7 +26,7 @@ def find_method(source: MethodSource) -> Method:
         return Method(name, partial(_run_python, name, source), fingerprint(source))
     name, path = str(source), Path(source)
     if name == "scan":
-        return Method(name, _run_scan)
+        return SCAN
     if name in SCORES:
         return Method(name, partial(_run_score, name))
     if path.suffix.lower() in (".sql", ".py"):
@@ -46,7 +46,7 @@ def find_method(source: MethodSource) -> Method:
 def run_method(method: Method, engine: Engine, settings: Settings) -> Ranking:
     """The method's best suspects and all its alerts, with their names."""
     ranking = method.run(engine, settings)
-    suspects = ranking.suspects.filter((pl.col("rank") <= settings.top) | pl.col("alert"))
+    suspects = ranking.suspects.filter((pl.col("rank") <= settings.top) | pl.col("alert") | pl.col("known"))
     if "name" in engine.columns("transactions") and not suspects["name"].count():
         names = engine.query("""
             SELECT CAST(merchant AS VARCHAR) AS merchant, CAST(max(name) AS VARCHAR) AS name
@@ -59,6 +59,9 @@ def _run_scan(engine: Engine, settings: Settings) -> Ranking:
     from cpc.detection.scan.method import scan  # numba takes a third of a second to import
 
     return scan(engine, settings)
+
+
+SCAN = Method("scan", _run_scan)
 
 
 def _run_score(name: str, engine: Engine, settings: Settings) -> Ranking:

@@ -1,7 +1,7 @@
 """What every method is given, and what it gives back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
@@ -10,6 +10,7 @@ import polars as pl
 from cpc import defaults
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
+from cpc.masking import masked
 from cpc.tables import SUSPECTS, conform
 
 FINDINGS = pl.Schema(
@@ -33,19 +34,45 @@ CARDS_AT_RISK = pl.Schema(
         "expected_loss": pl.Float64(),
         "currency": pl.String(),
         "action": pl.String(),
+        "account": pl.String(),
+        "name": pl.String(),
+        "rank": pl.Int64(),
     }
 )
+EVIDENCE = pl.Schema(
+    {
+        "rank": pl.Int64(),
+        "card": pl.String(),
+        "account": pl.String(),
+        "merchant": pl.String(),
+        "name": pl.String(),
+        "terminal": pl.String(),
+        "entry_mode": pl.String(),
+        "purchased_at": pl.Datetime("us"),
+        "purchase_amount": pl.Float64(),
+        "first_fraud_at": pl.Datetime("us"),
+        "fraud_merchant": pl.String(),
+        "fraud_name": pl.String(),
+        "reported_on": pl.Date(),
+        "frauds": pl.Int64(),
+        "loss": pl.Float64(),
+        "currency": pl.String(),
+        "other_losses": pl.String(),
+    }
+)
+_NEVER_MASKED = ("card", "account")
 
 
 @dataclass(frozen=True)
 class Settings:
     exploit_start: date | None = None
     exploit_end: date | None = None
-    known: pl.DataFrame | None = None  # merchant, chain, window_start, window_end
+    known: pl.DataFrame | None = None  # breaches already handled, as ingest.lists.KNOWN
     top: int = defaults.TOP
     reissue_cost: float = defaults.REISSUE_COST
     typical_loss: float = defaults.LOSS_PER_CARD  # where the data has no amounts
-    details: bool = True  # work out each alert's details and cards at risk
+    details: bool = True  # work out the details, evidence and cards at risk of each alert and known breach
+    card_status: pl.DataFrame | None = None  # card, account, closed
     cleared: dict[str, date] = field(default_factory=dict)  # merchants, with the day when a check found nothing
 
     def __post_init__(self) -> None:
@@ -60,7 +87,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class LeakDetails:
-    """The details behind one alert."""
+    """The details behind one alert or known breach."""
 
     rank: int
     shops: list[str]
@@ -69,24 +96,44 @@ class LeakDetails:
     by_visit_day: pl.DataFrame  # date, cards, fraud_rate, expected_rate
     used_at: pl.DataFrame  # merchant, name, frauds
     explained_away: pl.DataFrame  # merchant, name, score_before, score_after
-    open_cards: int
-    at_risk: float
+    open_cards: int  # its cards at risk
+    at_risk: float  # their expected loss
     currency: str | None
+    known_rows: tuple[int, ...] = ()  # for a known breach, the rows of `Settings.known` that name it
 
 
 @dataclass(frozen=True)
 class Ranking:
-    suspects: pl.DataFrame
+    suspects: pl.DataFrame  # alerts, then known breaches, then the rest
     findings: pl.DataFrame = field(default_factory=FINDINGS.to_frame)
     cards_at_risk: pl.DataFrame = field(default_factory=CARDS_AT_RISK.to_frame)
+    evidence: pl.DataFrame = field(default_factory=EVIDENCE.to_frame)
     details: list[LeakDetails] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     places: pl.DataFrame | None = None  # each merchant's chain and community of customers
     settings: dict[str, Any] = field(default_factory=dict)  # the method's own, for the record of the run
+    conclusion: str = ""
+    doubt: str | None = None  # why the data can't show a breach, if it raised no alert and can't
 
     @classmethod
     def empty(cls) -> "Ranking":
         return cls(SUSPECTS.to_frame())
+
+    @property
+    def leaks(self) -> pl.DataFrame:
+        """The alerts and the known breaches."""
+        return self.suspects.filter(pl.col("alert") | pl.col("known"))
+
+    def masked(self) -> "Ranking":
+        """Fit to show: only the card and account columns of the evidence and the cards at risk stay whole."""
+        tables = {"evidence": self.evidence, "cards_at_risk": self.cards_at_risk}
+        shown = masked(
+            replace(self, places=None, evidence=self.evidence.clear(), cards_at_risk=CARDS_AT_RISK.to_frame())
+        )
+        whole: dict[str, Any] = {
+            name: table.with_columns(*masked(table.drop(_NEVER_MASKED))) for name, table in tables.items()
+        }
+        return replace(shown, **whole)
 
 
 @dataclass(frozen=True)

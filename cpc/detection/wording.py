@@ -34,7 +34,7 @@ def merchant_label(row: Row) -> str:
     return f"{merchant} ({name})" if name and name != row["merchant"] else merchant
 
 
-def place(row: Row) -> str:
+def suspect_label(row: Row) -> str:
     if row["kind"] == "terminal":
         return f"terminal {row['terminal']} of merchant {merchant_label(row)}"
     if row["kind"] == "group":
@@ -76,7 +76,7 @@ def alert_sentence(row: Row) -> str:
         dates = f" from {row['window_start']} {until}"
     odds = "" if row["probability"] is None else f" (probability {percent(row['probability'])})"
     has_place_name = row["region"] and not row["region"].isdigit()
-    where = f"{place(row)}, {row['region']}," if has_place_name and dates else place(row)
+    where = f"{suspect_label(row)}, {row['region']}," if has_place_name and dates else suspect_label(row)
     sentences = f"Card data {sureness(row['probability'])} at {where}{dates}{odds}.", pattern(row), evidence(row)
     return " ".join(filter(None, sentences))
 
@@ -113,17 +113,40 @@ def _between(first: date, last: date) -> str:
 def conclusion(suspects: pl.DataFrame, frauds: int, rows: int) -> str:
     if not frauds:
         return f"Read {counted(rows, 'transaction')} and no fraud, so there is nothing to trace."
+    alerts, known = suspects.filter("alert"), suspects.filter("known")
+    if len(alerts):
+        return " ".join(filter(None, [_alerts_found(alerts, is_new=bool(len(known))), _known_breaches(known)]))
+    if len(known):
+        return f"No new leak found. {_known_breaches(known)}"
     if suspects.is_empty():
         return "No common point found."
-    first, alerts = suspects.row(0, named=True), suspects.filter("alert")
-    if len(alerts):
-        strongest = alert_sentence(alerts.row(0, named=True))
-        if len(alerts) == 1:
-            return strongest
-        found = "leaks found" if (alerts["probability"].fill_null(0) >= 0.9).all() else "possible leaks found"
-        return f"{len(alerts)} {found}. The clearest: c{strongest[1:]}"
+    first = suspects.row(0, named=True)
     if first["alert"] is None:
-        sentences = f"The top suspect is {place(first)}.", evidence(first), "This method ranks, and raises no alerts."
+        sentences = (
+            f"The top suspect is {suspect_label(first)}.",
+            evidence(first),
+            "This method ranks, and raises no alerts.",
+        )
         return " ".join(filter(None, sentences))
     odds = "" if first["probability"] is None else f", with probability {percent(first['probability'])}"
-    return f"No common point found. The nearest miss is {place(first)}{odds}."
+    return f"No common point found. The nearest miss is {suspect_label(first)}{odds}."
+
+
+def _alerts_found(alerts: pl.DataFrame, is_new: bool) -> str:
+    strongest = alert_sentence(alerts.row(0, named=True))
+    if len(alerts) == 1:
+        return strongest
+    new = "new " if is_new else ""
+    possible = "" if (alerts["probability"].fill_null(0) >= 0.9).all() else "possible "
+    return f"{len(alerts)} {possible}{new}leaks found. The clearest: c{strongest[1:]}"
+
+
+def _known_breaches(known: pl.DataFrame) -> str:
+    if known.is_empty():
+        return ""
+    breaches = "The known breach has" if len(known) == 1 else f"The {len(known)} known breaches have"
+    sentence = f"{breaches} {counted(sum(known['fraud_cards']), 'victim')} so far"
+    running = int(known["still_open"].sum())
+    if not running:
+        return f"{sentence}."
+    return f"{sentence}, and {'it' if len(known) == 1 else running} may still be leaking."

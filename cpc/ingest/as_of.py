@@ -5,7 +5,9 @@ from datetime import date
 from cpc.defaults import REPORTING_LAG
 from cpc.engine.base import Engine, identifier
 from cpc.errors import require
+from cpc.ingest.intake import Intake
 from cpc.tables import DAY_MICROSECONDS, day_number
+from cpc.text import counted
 
 
 def define_transactions(engine: Engine, loaded: str, as_of: date | None = None, lag: int = REPORTING_LAG) -> None:
@@ -24,3 +26,22 @@ def define_transactions(engine: Engine, loaded: str, as_of: date | None = None, 
     listed = (f"{changed.get(name, identifier(name))} AS {identifier(name)}" for name in columns if name != "closed")
     engine.define("transactions", f"SELECT {', '.join(listed)} FROM {loaded} WHERE day <= {today}")
     engine.define("days", f"SELECT * FROM loaded_days WHERE day <= {today}")
+
+
+def keep_known_by(engine: Engine, intake: Intake, as_of: date | None, lag: int = REPORTING_LAG) -> list[str]:
+    """Define `transactions` as of that day, take what it hides off the `intake`, and say how much that was."""
+    define_transactions(engine, "loaded", as_of, lag)
+    if as_of is None:
+        return []
+    later_rows, frauds = intake.rows - engine.count("transactions"), engine.count("transactions", "fraud")
+    notes = [
+        f"As of {as_of}: {counted(later_rows, 'later row')} and {counted(intake.frauds - frauds, 'fraud')} were not "
+        "yet known."
+    ]
+    intake.leave_out("after_as_of", later_rows)
+    intake.frauds = frauds
+    if "reported_at" not in intake.columns and not (intake.claims or {}).get("has_report_dates"):
+        notes.append(
+            f"The data has no report dates, so a reporting lag of {counted(lag, 'day')} is assumed (--reporting-lag)."
+        )
+    return notes

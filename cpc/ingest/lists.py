@@ -26,9 +26,11 @@ KNOWN = pl.Schema(
     {
         "merchant": pl.String(),
         "kind": pl.String(),
+        "terminal": pl.String(),
         "chain": pl.String(),
         "window_start": pl.Date(),
         "window_end": pl.Date(),
+        "estimated": pl.Boolean(),  # the dates are cpc's own earlier estimates, which later data may narrow
         "place": pl.String(),
     }
 )
@@ -43,7 +45,9 @@ _KNOWN = Form(
     {
         "merchant": _MERCHANT,
         "group": TRANSACTIONS["group"],
+        "terminal": TRANSACTIONS["terminal"],
         "alert": ("alert",),
+        "known": ("known",),
         "kind": ("kind",),
         **_WINDOW,
         **_VERSION,
@@ -63,12 +67,13 @@ _VERDICTS = Form(
 
 
 def read_known(source: Any, columns: Columns) -> pl.DataFrame:
-    """Breaches already handled. Of a suspects.csv, only the alerts count."""
+    """Breaches already handled. Of a suspects.csv, only the alerts and the known breaches count."""
     rows = _read(_KNOWN, source, columns)
-    rows = rows.filter(
-        pl.col("merchant").is_not_null(), pl.col("alert").fill_null(True) if "alert" in rows.columns else True
-    )
-    known = conform(rows, KNOWN)
+    rows = rows.filter(pl.col("merchant").is_not_null())
+    if "alert" in rows.columns:
+        was_known = pl.col("known").cast(pl.String).str.to_lowercase() if "known" in rows.columns else pl.lit("")
+        rows = rows.filter(pl.col("alert").fill_null(True) | was_known.is_in(["true", "1", "yes"]))
+    known = conform(rows.with_columns(estimated="alert" in rows.columns), KNOWN)
     for row in known.filter(pl.col("window_end") < pl.col("window_start")).iter_rows(named=True):
         raise CpcError(
             f"{row['place']}: the window ends ({row['window_end']}) before it starts. Put the dates in order."
@@ -115,7 +120,7 @@ def _read(form: Form, source: Any, columns: Columns) -> pl.DataFrame:
 
 def with_input_ids(engine: Engine, rows: pl.DataFrame) -> pl.DataFrame:
     """A list in which the ids that cpc masked or tidied, when it wrote them, are spelled as in the input again."""
-    for name in {"merchant", "chain"} & set(rows.columns) & set(engine.columns("loaded")):
+    for name in {"merchant", "terminal", "chain"} & set(rows.columns) & set(engine.columns("loaded")):
         ids = engine.query(f"SELECT DISTINCT CAST({name} AS VARCHAR) AS id FROM loaded")["id"].drop_nulls()
         spellings = masked(ids.to_frame()).select(written=pl.col("id").str.replace_all(CONTROLS, " "), id=ids)
         changed = spellings.filter(pl.col("written").is_unique(), pl.col("written") != pl.col("id"))

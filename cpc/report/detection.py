@@ -18,7 +18,7 @@ def detection_page(conclusion: str, ranking: Ranking, intake: Intake, run: Row) 
     alerts = [(row, cases.get(row["rank"])) for row in suspects.filter("alert").head(_DESCRIBED_ALERTS).to_dicts()]
     drawn = {row["rank"]: _case_charts(row, case) for row, case in alerts[:_CHARTED_ALERTS] if case}
     best = suspects.head(15).to_dicts()
-    labels = [(f"{row['rank']}. {wording.place(row).removeprefix('merchant ')[:40]}", row) for row in best]
+    labels = [(f"{row['rank']}. {wording.suspect_label(row).removeprefix('merchant ')[:40]}", row) for row in best]
     has_odds = bool(best) and best[0]["probability"] is not None
     overview = best and charts.bars(
         [(label, row["probability" if has_odds else "score"]) for label, row in labels],
@@ -29,7 +29,7 @@ def detection_page(conclusion: str, ranking: Ranking, intake: Intake, run: Row) 
     )
     cards = [
         [mask_card(card), merchant, str(day), f"{chance:.1%}", _money(loss, currency), action]
-        for card, merchant, day, chance, loss, currency, action in ranking.cards_at_risk.head(_CARDS_SHOWN).rows()
+        for card, merchant, day, chance, loss, currency, action, *_ in ranking.cards_at_risk.head(_CARDS_SHOWN).rows()
     ]
     return render(
         "detect",

@@ -37,7 +37,7 @@ def suspects_table(suspects: pl.DataFrame) -> Table:
     return headers, [
         [
             str(row["rank"]),
-            wording.place(row).removeprefix("merchant "),
+            wording.suspect_label(row).removeprefix("merchant "),
             "ALERT" * bool(row["alert"]),
             ""
             if row["probability"] is None

@@ -45,7 +45,7 @@ def find_leads(engine: Engine, segments: Segments, confirmed: dict[str, date], c
     )
     if ranking.places is None:
         return []
-    suspects = ranking.suspects.unique("merchant", keep="first", maintain_order=True)
+    suspects = ranking.suspects.filter(~pl.col("known")).unique("merchant", keep="first", maintain_order=True)
     leads = []
     for row in suspects.join(ranking.places, on="merchant", how="left", maintain_order="left").iter_rows(named=True):
         near = frozenset((kind, place) for kind in ("chain", "community") if (place := row.pop(kind)) is not None)

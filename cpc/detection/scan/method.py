@@ -4,18 +4,17 @@ from dataclasses import asdict, replace
 
 import polars as pl
 
-from cpc.detection.protocol import CARDS_AT_RISK, Ranking, Settings
+from cpc.detection.protocol import Ranking, Settings
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import NONE
-from cpc.detection.scan.results.details import fully_counted, leak_details
 from cpc.detection.scan.results.findings import list_findings
-from cpc.detection.scan.results.suspects import describe, ranked_leaks
+from cpc.detection.scan.results.listing import Listed, list_known, report_leaks
+from cpc.detection.scan.results.suspects import ranked_leaks
 from cpc.detection.scan.search.assessment import assess
 from cpc.detection.scan.search.rounds import Search
 from cpc.detection.scan.settings import BUDGET, PRIORS, Budget, Priors
 from cpc.engine.base import Engine
 from cpc.progress import advance
-from cpc.tables import SUSPECTS
 
 _ONLY_VICTIMS = (
     "Nearly every card here has fraud, as in an export of only victims. Without cards that stayed clean to compare "
@@ -42,23 +41,16 @@ def scan(engine: Engine, settings: Settings, priors: Priors = PRIORS, budget: Bu
 
 def _ranking(search: Search, settings: Settings) -> Ranking:
     portfolio, model, judged = search.portfolio, search.selection.model, assess(search.selection)
-    suspects, cases, at_risk = [], [], [CARDS_AT_RISK.to_frame()]
-    for rank, assessment in enumerate(ranked_leaks(judged, settings.top, portfolio), 1):
-        if assessment.log_odds > 0 and settings.details:
-            assessment = fully_counted(assessment, portfolio)
-            case, cards = leak_details(assessment, rank, portfolio, model.background, settings)
-            cases.append(case)
-            at_risk.append(cards)
-        suspects.append({"rank": rank} | describe(assessment, portfolio, model.background))
-    # A card that several leaks exposed is listed once, under the one that threatens it most.
-    cards = pl.concat(at_risk).sort("expected_loss", "card", descending=[True, False], maintain_order=True)
-    has_only_victims = portfolio.frauds["card"].n_unique() > 0.95 * len(portfolio.cards)
-    return Ranking(
-        suspects=pl.DataFrame(suspects, SUSPECTS),
+    found = [Listed(one) for one in ranked_leaks(judged, settings.top, portfolio)]
+    alerts, others = [one for one in found if one.is_alert], [one for one in found if not one.is_alert]
+    known, known_notes = list_known(search)
+    notes = [*search.notes, *known_notes]
+    if portfolio.frauds["card"].n_unique() > 0.95 * len(portfolio.cards):
+        notes.append(_ONLY_VICTIMS)
+    return replace(
+        report_leaks([*alerts, *known, *others], portfolio, model.background, settings),
         findings=list_findings(judged, model, search.outlets, portfolio),
-        cards_at_risk=cards.unique("card", keep="first", maintain_order=True),
-        details=cases,
-        notes=[*search.notes, _ONLY_VICTIMS] if has_only_victims else search.notes,
+        notes=notes,
         places=portfolio.sites.merchants.select(
             pl.col("merchant", "chain").cast(pl.String),
             community=pl.Series(search.communities.of_merchant).replace(NONE, None),

@@ -1,52 +1,65 @@
-"""A breach that is already handled: a leak with a prior of one. It explains its victims, and raises no alert."""
+"""A leak that the analyst names: a breach that is already known, or a tip. Its prior is given, not searched for."""
 
-from dataclasses import replace
-from typing import NamedTuple
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import polars as pl
 
+from cpc.detection.entry_modes import EVERYTHING
+from cpc.detection.scan.causes.group_leak import GroupLeak
 from cpc.detection.scan.causes.leak import Leak
-from cpc.detection.scan.data.portfolio import Portfolio
-from cpc.detection.scan.model.hazards import Fit, Model
+from cpc.detection.scan.model.exposure import Exposure
+from cpc.detection.scan.model.hazards import Fit, Model, unclaimed
+from cpc.detection.scan.model.likelihood import Likelihood, Posterior
+from cpc.detection.scan.settings import Priors
+from cpc.tables import Array
 
-_MOST_NOTES = 10
+_RULED_OUT = 1e-300  # a factor on a window's prior whose logarithm is still finite
 
 
+@dataclass(eq=False)
 class KnownLeak(Leak):
-    """It says nothing of other merchants, so unlike a leak that was found it does not raise their prior."""
+    """A leak whose window overlaps the stated ticks, and may run past them.
+
+    It says nothing of other merchants, so unlike a leak that was found it does not raise their prior.
+    """
 
     kind = "known"
 
+    stated: tuple[int, int] = field(kw_only=True)  # the first and last tick
+
     def log_prior(self, model: Model) -> float:
-        return 0.0
+        return math.log(self.prior)
+
+    def _window_factors(self, priors: Priors) -> Array:
+        first, last = self.stated
+        overlaps = (self.grid.windows[:, 0] <= last) & (self.grid.windows[:, 1] >= first)
+        if not overlaps.any():  # no window starts on the data's last tick
+            return np.full(len(overlaps), _RULED_OUT)
+        return np.where(overlaps, 1 / self.grid.window_prior[overlaps].sum(), _RULED_OUT)
+
+    def taken_as_stated(self, model: Model) -> Fit:
+        """The leak of every purchase in the stated ticks, taken as true however little fraud followed.
+
+        The search counts a hypothesis that lowers the likelihood as zero. Here each keeps its weight, so cards that
+        stay clean lower the intensity that is believed. It explains no victims.
+        """
+        first, last = self.stated
+        exposure = Exposure.of(unclaimed(self.visits, model.claims_on(self.visits)), model.intervals)
+        grid = replace(self.grid, windows=np.array([self.stated]), window_prior=np.ones(1))
+        likelihood = Likelihood(exposure, grid)
+        mix = model.background.kind_shares[model.intervals.episodes.kind[likelihood.episode]]
+        so_far = model.hazard[likelihood.episode]
+        inside = (likelihood.previous < first) & (first <= likelihood.tick) & (likelihood.tick <= last)
+        ratio = likelihood.density[:, inside] * (mix / so_far)[inside]
+        exposed = likelihood.exposed[:, 0]
+        gains = np.column_stack([np.log1p(level * ratio).sum(axis=1) - level * exposed for level in grid.intensities])
+        log_weights = gains + grid.log_prior + np.log(grid.intensity_prior)
+        log_factor = float(np.logaddexp.reduce(log_weights, axis=None))
+        posterior = Posterior(likelihood, mix, so_far, log_factor, np.ones(1), np.exp(log_weights - log_factor))
+        no_hazard = np.zeros(len(exposure.victims))
+        return Fit(self, log_factor, exposure, first, last, posterior, no_hazard, self.visits.shops, EVERYTHING)
 
 
-class KnownBreach(NamedTuple):
-    site: int
-    start: int
-    end: int
-
-    def claimed_by(self, fit: Fit) -> Fit:
-        """The fit, claiming all the stated ticks. Where it shows no fraud, it explains none."""
-        fit = replace(fit, start=self.start, end=self.end)
-        return fit if fit.log_odds > 0 else replace(fit, given_hazard=np.zeros(len(fit.exposure.victims)))
-
-
-def known_breaches(portfolio: Portfolio, known: pl.DataFrame | None) -> tuple[list[KnownBreach], list[str]]:
-    """The breaches that are in this data, and a note on each whose merchant is not."""
-    if known is None:
-        return [], []
-    is_group = pl.col("kind").eq_missing("group")
-    key = pl.when(is_group).then(pl.col("chain").cast(pl.String)).otherwise(pl.col("merchant").cast(pl.String))
-    sites = portfolio.sites.table.with_row_index("site").filter(pl.col("kind") != "terminal")
-    known = known.with_columns(is_group=is_group, key=key).join(
-        sites.select("site", is_group=is_group, key=key), on=["is_group", "key"], how="left", maintain_order="left"
-    )
-    missing = known.filter(pl.col("site").is_null())["key"].head(_MOST_NOTES)
-    breaches = [
-        KnownBreach(site, *portfolio.timeline.ticks_of(first, last))
-        for site, first, last in known.drop_nulls("site").select("site", "window_start", "window_end").rows()
-    ]
-    notes = [f"The known breach at {key} is not in this data." for key in missing]
-    return sorted({breach for breach in breaches if breach.start <= breach.end}), notes
+class KnownGroupLeak(KnownLeak, GroupLeak):
+    """Which of the group's merchants leaked is found afresh, since more of them may have come to light."""

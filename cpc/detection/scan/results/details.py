@@ -14,10 +14,10 @@ from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.hazards import Fit, unclaimed
 from cpc.detection.scan.results.cards_at_risk import cards_at_risk
 from cpc.detection.scan.results.counts import outcomes
+from cpc.detection.scan.results.evidence import Victims
 from cpc.detection.scan.search.assessment import Assessment
 from cpc.tables import conform
 
-_LOSS_TICKS = 30  # fraud this soon after a victim's first counts as lost to the leak
 _CHARTED_TICKS = 45  # on either side of the window
 _SHOWN = 8
 
@@ -36,13 +36,15 @@ def fully_counted(assessment: Assessment, portfolio: Portfolio) -> Assessment:
 
 
 def leak_details(
-    assessment: Assessment, rank: int, portfolio: Portfolio, background: Background, settings: Settings
+    assessment: Assessment,
+    rank: int,
+    victims: Victims,
+    portfolio: Portfolio,
+    background: Background,
+    settings: Settings,
 ) -> tuple[LeakDetails, pl.DataFrame]:
-    fit, sites = assessment.fit, portfolio.sites
-    victims = victims_of(fit, background)
-    losses = portfolio.frauds.join(victims, on="card", maintain_order="left").filter(
-        (pl.col("tick") - pl.col("first_fraud")).is_between(0, _LOSS_TICKS)
-    )
+    """A leak's details, and its cards at risk."""
+    fit, sites, losses = assessment.fit, portfolio.sites, victims.losses
     lost = losses.drop_nulls("amount").group_by("currency", maintain_order=True).agg(pl.sum("amount").round(2))
     used_at = losses.drop_nulls("shop").group_by("shop").len("frauds")
     used_at = used_at.sort("frauds", "shop", descending=[True, False]).head(_SHOWN)
@@ -50,14 +52,16 @@ def leak_details(
     displaced = sorted(displaced, key=lambda one: -one.before)[:_SHOWN]
     scores = pl.DataFrame([one[1:] for one in displaced], {"score_before": float, "score_after": float}, orient="row")
     shops = sites.labels(fit.shops)["merchant"].to_list()
-    cards = cards_at_risk(fit, assessment.probability, losses, portfolio, settings).with_columns(
-        merchant=pl.lit(shops[0])
-    )
-    case = LeakDetails(
+    cards = cards_at_risk(fit, assessment.probability, losses, portfolio, settings).cast({"card": pl.String})
+    merchant, name = sites.labels(fit.shops[:1]).select("merchant", "name").row(0)
+    cards = cards.with_columns(merchant=pl.lit(merchant), name=pl.lit(name, pl.String), rank=rank)
+    if settings.card_status is not None:
+        cards = cards.join(settings.card_status.filter("closed"), on="card", how="anti", maintain_order="left")
+    details = LeakDetails(
         rank=rank,
         shops=shops,
         lost=dict(lost.sort("currency").rows()),
-        timeline=_history(fit, victims, portfolio, background),
+        timeline=_history(fit, victims.cards, portfolio, background),
         by_visit_day=_by_visit_day(fit, portfolio, background),
         used_at=sites.labels(used_at["shop"].to_numpy()).hstack(used_at.select("frauds")),
         explained_away=sites.labels([one.site for one in displaced]).hstack(scores.select(pl.all().round(2))),
@@ -65,17 +69,7 @@ def leak_details(
         at_risk=round(float(cards["expected_loss"].sum()), 2),
         currency=cards["currency"][0] if len(cards) else None,
     )
-    return case, conform(cards, CARDS_AT_RISK)
-
-
-def victims_of(fit: Fit, background: Background) -> pl.DataFrame:
-    """A row for each of the `fraud_cards`: its number, and the ticks of its visit and of its first fraud."""
-    found = outcomes(fit, fit.exposed, background)
-    rows = fit.exposed[found.is_victim]
-    victims = {"card": found.card[found.is_victim], "visit": fit.exposure.tick[rows]}
-    return pl.DataFrame(victims | {"first_fraud": fit.exposure.until[rows] - 1}).unique(
-        "card", keep="first", maintain_order=True
-    )
+    return details, conform(cards, CARDS_AT_RISK)
 
 
 def _history(fit: Fit, victims: pl.DataFrame, portfolio: Portfolio, background: Background) -> pl.DataFrame:

@@ -8,7 +8,6 @@ import polars as pl
 
 from cpc.detection.scan.causes.bin_attack import BinAttack, attacks
 from cpc.detection.scan.causes.group_leak import GroupLeak
-from cpc.detection.scan.causes.known import KnownBreach, KnownLeak
 from cpc.detection.scan.causes.leak import Leak, leak_grid
 from cpc.detection.scan.causes.standing_risk import RiskyCommunity, RiskyCustomers
 from cpc.detection.scan.causes.testing import Testing, affinity, testing_grid
@@ -59,10 +58,6 @@ class Candidates:
         if self.portfolio.sites.kind(visits.site) == "group":
             return GroupLeak(visits, self.leak_grid, prior, self.traffic)
         return Leak(visits, self.leak_grid, prior, self.traffic, self.cleared_until.get(visits.shops[0]))
-
-    def known(self, visits: Visits, breach: KnownBreach) -> Leak:
-        during = visits.where((breach.start <= visits.tick) & (visits.tick <= breach.end))
-        return KnownLeak(during, self.leak_grid, 1.0, self.traffic)
 
     def testing(self, fit: Fit, others: Model) -> Testing | None:
         """Testing at the merchant that this fit blames most. It is a rival of that fit alone."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cpc.detection.protocol import Settings
-from cpc.detection.scan.causes.known import KnownBreach, known_breaches
 from cpc.detection.scan.causes.own_customers import Outlets
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.visits import read_visits
@@ -16,8 +15,8 @@ from cpc.detection.scan.model.reporting import reported_share
 from cpc.detection.scan.model.signature import Places
 from cpc.detection.scan.search.candidates import Candidates
 from cpc.detection.scan.search.communities import Communities
+from cpc.detection.scan.search.known import KnownBreach, accept_known
 from cpc.detection.scan.search.prefilter import Prefilter
-from cpc.detection.scan.search.refinement import refined
 from cpc.detection.scan.search.selection import Selection
 from cpc.detection.scan.search.shortlist import promising_sites, underrated_sites
 from cpc.detection.scan.settings import Budget, Priors
@@ -34,6 +33,7 @@ class Search:
     communities: Communities
     selection: Selection
     budget: Budget
+    known: list[KnownBreach]
     notes: list[str]
     listed: Array  # per site: it has been entered
     scores: Array  # per site: its rough score
@@ -50,10 +50,11 @@ class Search:
         communities = Communities.of(portfolio)
         candidates = Candidates(portfolio, model, communities, settings.cleared)
         selection = Selection(model, candidates, budget, portfolio.queries.engine.compute.cores)
-        known, notes = known_breaches(portfolio, settings.known)
+        known, notes = accept_known(settings.known, portfolio, selection)
         count = len(portfolio.sites)
-        search = cls(portfolio, outlets, communities, selection, budget, notes, np.zeros(count, bool), np.zeros(count))
-        search._accept_known(known)
+        search = cls(
+            portfolio, outlets, communities, selection, budget, known, notes, np.zeros(count, bool), np.zeros(count)
+        )
         selection.enter(candidates.in_communities())
         return search
 
@@ -102,10 +103,3 @@ class Search:
         self.listed[wanted] = True
         all_visits = read_visits(self.portfolio, wanted, self.budget.site_rows)
         self.selection.enter([cause for visits in all_visits for cause in self.selection.candidates.at_site(visits)])
-
-    def _accept_known(self, known: list[KnownBreach]) -> None:
-        selection = self.selection
-        all_visits = read_visits(self.portfolio, [breach.site for breach in known], self.budget.site_rows)
-        for breach, visits in zip(known, all_visits, strict=True):
-            model = selection.model
-            selection.accept(breach.claimed_by(refined(model.fit(selection.candidates.known(visits, breach)), model)))
