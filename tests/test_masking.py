@@ -76,7 +76,7 @@ def test_only_the_evidence_and_the_cards_at_risk_hold_whole_numbers(leaky, tmp_p
     with caplog.at_level(logging.INFO, "cpc"):
         result = cpc.detect(leaky, out=tmp_path, known=known, where=f"card <> '{leaky['card'][0]}'")
     texts = [path.read_text() for path in tmp_path.iterdir() if path.name not in ("cards-at-risk.csv", "evidence.csv")]
-    texts += [repr(result), result.suspects.write_csv(), result.cards_at_risk.drop("card").write_csv(), caplog.text]
+    texts += [repr(result), result.suspects.write_json(), result.cards_at_risk.drop("card").write_csv(), caplog.text]
     texts.append(result.evidence.drop("card").write_csv())
     texts.append(cpc.queue(leaky).to_json())
     shown = "".join(texts).replace(".", "")
