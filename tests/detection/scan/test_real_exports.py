@@ -141,8 +141,8 @@ def test_episodes_that_were_running_on_the_first_day_are_no_wave(quiet):
 
 def test_known_breaches_make_no_other_merchant_likelier(quiet):
     known = pl.DataFrame({"merchant": [str(merchant) for merchant in range(110, 150)]})
-    before, after = (cpc.detect(quiet, known=listed).suspects["score"][0] for listed in (None, known))
-    assert after <= before + 0.1
+    before, after = (cpc.detect(quiet, known=listed).suspects.filter(known=False) for listed in (None, known))
+    assert after["score"][0] <= before["score"][0] + 0.1
 
 
 def test_a_cleared_merchant_gives_way_to_its_twin(quiet):
