@@ -46,7 +46,8 @@ def find_method(source: MethodSource) -> Method:
 def run_method(method: Method, engine: Engine, settings: Settings) -> Ranking:
     """The method's best suspects and all its alerts, with their names."""
     ranking = method.run(engine, settings)
-    suspects = ranking.suspects.filter((pl.col("rank") <= settings.top) | pl.col("alert") | pl.col("known"))
+    last_rank = settings.top + int(ranking.suspects["known"].sum())  # known breaches take no suspect's place
+    suspects = ranking.suspects.filter((pl.col("rank") <= last_rank) | pl.col("alert") | pl.col("known"))
     if "name" in engine.columns("transactions") and not suspects["name"].count():
         names = engine.query("""
             SELECT CAST(merchant AS VARCHAR) AS merchant, CAST(max(name) AS VARCHAR) AS name

@@ -24,6 +24,25 @@ _READERS: dict[str, type[Values]] = {"amount": Amounts, "fraud": Flags, "alert":
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """The SQL that turned written values into typed ones, so that some rows can be read again in just the same way."""
+
+    quick: dict[str, str]  # each step's columns are SQL over those of the step before
+    kept: dict[str, str]
+    settled: dict[str, str]  # over `t`, and the tables in `joins`
+    joins: str
+    respellings: dict[str, pl.DataFrame]  # per role: the ids that cleaning changed, as `written` and `id`
+
+    def sql(self, selected: str, wanted: list[str], carried: list[str]) -> str:
+        """From a query with the columns of `selection` and `file`: those `wanted` that exist, and those `carried`."""
+        also = {column: column for column in carried}
+        quick = f"SELECT {select_list(self.quick | also)} FROM ({selected}) u"
+        kept = f"SELECT {select_list(self.kept | also)} FROM ({quick}) q"
+        typed = {column: self.settled.get(column, f"t.{column}") for column in wanted if column in self.kept}
+        return f"SELECT {select_list(typed | also)} FROM ({kept}) t{self.joins}"
+
+
+@dataclass(frozen=True)
 class Staged:
     """Beside its roles, `rows` has `file` (a place in `table.files`), `is_header` and the columns of `others`.
 
@@ -36,6 +55,7 @@ class Staged:
     ids: dict[str, pl.Series]  # the distinct ones of each role, less short whole numbers
     date_order: str | None
     zone: str | None  # on whose clock the times are, if they were written with one
+    recipe: Recipe
 
 
 def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", main: Staged | None = None) -> Staged:
@@ -47,7 +67,7 @@ def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", m
     for role in (role for role in _READERS if role in table.chosen):
         described = sql_name(role), table.title(role), sample[sql_name(role)]
         readers.append(_READERS[role](engine, name, *described, table.options, table.form.option, table.locate))
-    _read(engine, table, name, selections, sample.columns, readers)
+    quick, kept = _read(engine, table, name, selections, sample.columns, readers)
 
     columns = {column: f"t.{column}" for column in engine.columns(name)}
     settled = _settled_values(engine, name, readers, main.date_order if main else None)
@@ -57,22 +77,23 @@ def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", m
         shifted, zone = zones.on_one_clock(engine, name, time, zone, table.locate, notes)
         if shifted != time:
             settled["happened"] = shifted
-    source, ids = f"{name} t", {}
+    source, joins, ids, changed = f"{name} t", "", {}, {}
     if "is_other_header" in columns and engine.count(name, "is_header"):
         source = f"(SELECT *, sum(CAST(is_header AS INTEGER)) OVER (ORDER BY rowid) AS headers FROM {name}) t"
         settled["headers"] = "t.headers"
     for role in (role for role in (*IDS, *ROW_IDS) if role in table.chosen):
         column = sql_name(role)
         ids[role], changes = _checked_ids(engine, table, name, role, sample[column])
+        changed[role] = changes
         if len(changes):
             engine.register(lookup := f"{name}_{column}", changes)
-            source += f" LEFT JOIN {lookup} ON t.{column} = {lookup}.written"
+            joins += f" LEFT JOIN {lookup} ON t.{column} = {lookup}.written"
             settled[column] = f"CASE WHEN {lookup}.written IS NULL THEN t.{column} ELSE {lookup}.id END"
     if settled:
         is_text = any(raw.is_text for raw in table.raws)  # its table is replaced, which frees the memory
         name = name if is_text else f"{table.form.name}_settled"
-        engine.define(name, f"SELECT {select_list(columns | settled)} FROM {source}", keep=True)
-    return Staged(table, name, others, ids, _date_order(readers), zone)
+        engine.define(name, f"SELECT {select_list(columns | settled)} FROM {source}{joins}", keep=True)
+    return Staged(table, name, others, ids, _date_order(readers), zone, Recipe(quick, kept, settled, joins, changed))
 
 
 def _settled_values(engine: Engine, rows: str, readers: list[Values], date_order: str | None) -> dict[str, str]:
@@ -92,7 +113,8 @@ def _date_order(readers: list[Values]) -> str | None:
 
 def _read(
     engine: Engine, table: Table, name: str, selections: list[str], columns: list[str], readers: list[Values]
-) -> None:
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Define `name` by the quick readings, and give the columns of its two steps."""
     parts, first_file = [], 0
     for raw, selected in zip(table.raws, selections, strict=True):
         parts.append(f"SELECT {selected}, CAST(file_index + {first_file} AS INTEGER) AS file FROM {raw.relation}")
@@ -126,6 +148,7 @@ def _read(
                 f"{table.files[file]}: a header further down has other columns than the first, or another order. Keep "
                 "each export in a file of its own, and pass their folder."
             )
+    return quick, kept
 
 
 def _mentioned(table: Table, condition: str) -> dict[str, str]:

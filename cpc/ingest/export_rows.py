@@ -1,0 +1,95 @@
+"""A few of the export's rows again, with all of its own columns. Loading keeps only the columns that play a role."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from cpc.engine.base import Engine, identifier
+from cpc.ingest.columns.selection import selection
+from cpc.ingest.columns.staging import Staged
+from cpc.ingest.sources.raw import Raw
+from cpc.tables import conform
+
+_ALWAYS_CITED = ("card", "merchant", "time", "fraud")
+_CITED = ("card", "merchant", "name", "terminal", "entry_mode")  # roles with a column of that name in the evidence
+_KEYS = pl.Schema(
+    {
+        "card": pl.String(),
+        "merchant": pl.String(),
+        "happened": pl.Datetime("us"),
+        "terminal": pl.String(),
+        "entry_mode": pl.String(),
+        "amount": pl.Float64(),
+        "fraud": pl.Boolean(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Export:
+    """The user's transactions as they were staged, and the engine that read them."""
+
+    engine: Engine
+    staged: Staged
+
+    def beside(self, evidence: pl.DataFrame) -> pl.DataFrame:
+        """The evidence, followed by the export's own columns for each legitimate purchase, as text."""
+        titles = self._titles(evidence.columns)
+        if not titles:
+            return evidence
+        own = {name: f"own_{number}" for number, name in enumerate(titles)}
+        if evidence.is_empty():
+            return evidence.hstack(pl.Schema(dict.fromkeys(titles.values(), pl.String())).to_frame())
+        rows = conform(self._rows_of(evidence, own), pl.Schema(_KEYS | dict.fromkeys(own.values(), pl.String())))
+        purchases = evidence.select(
+            "card", "merchant", "terminal", "entry_mode", happened="purchased_at", amount="purchase_amount"
+        ).with_row_index("line")
+        # Where dates have no times, a card can have several rows there that day. A refund has the other sign.
+        differences = [pl.col(name).ne_missing(pl.col(f"{name}_right")) for name in ("terminal", "entry_mode")]
+        differences += [pl.col("amount").ne_missing(pl.col("amount_right").abs()), pl.col("fraud").fill_null(False)]
+        matched = (
+            purchases.join(rows, on=["card", "merchant", "happened"], how="left")
+            .sort("line", *differences, pl.col("amount_right") < 0, *own.values())
+            .unique("line", keep="first", maintain_order=True)
+        )
+        return evidence.hstack(matched.select(pl.col(own[name]).alias(title) for name, title in titles.items()))
+
+    def _titles(self, taken: list[str]) -> dict[str, str]:
+        """Each column to add, with its title there. There are none if the evidence says all that the export does."""
+        table = self.staged.table
+        names = dict.fromkeys(name for raw in table.raws for name in raw.sample.columns)
+        if set(names) <= {name for role in _ALWAYS_CITED for name in table.chosen.get(role, ())}:
+            return {}
+        titles: dict[str, str] = {}
+        for name in names:
+            if name.lower() in _CITED and table.chosen.get(name.lower()) == [name]:
+                continue  # the evidence has this very column
+            titles[name] = name
+            while titles[name].lower() in taken:
+                titles[name] += " (export)"
+            taken = [*taken, titles[name].lower()]
+        return titles
+
+    def _rows_of(self, evidence: pl.DataFrame, own: dict[str, str]) -> pl.DataFrame:
+        """One pass: these cards' rows at these merchants, with the keys read just as they were in loading."""
+        table, parts = self.staged.table, []
+        for number, (raw, chosen) in enumerate(zip(table.raws, table.choices, strict=True)):
+            texts = [f"{_as_text(raw, name)} AS {column}" for name, column in own.items()]
+            selected = ", ".join([selection(table, raw, chosen, self.staged.others), *texts, "0 AS file"])
+            wanted = [self._among(evidence[role], raw, chosen[role], number) for role in ("card", "merchant")]
+            parts.append(f"SELECT * FROM (SELECT {selected} FROM {raw.relation}) s WHERE {' AND '.join(wanted)}")
+        sql = self.staged.recipe.sql(" UNION ALL BY NAME ".join(parts), list(_KEYS), list(own.values()))
+        return self.engine.query(sql, "Reading the evidence from the export")
+
+    def _among(self, ids: pl.Series, raw: Raw, columns: list[str], part: int) -> str:
+        """SQL for whether a row's id, as it was written, is one of these."""
+        role, changes = ids.name, self.staged.recipe.respellings[ids.name]
+        written = pl.concat([ids, changes.filter(pl.col("id").is_in(ids.implode()))["written"].rename(role)])
+        if len(columns) == 1 and raw.sample[columns[0]].dtype.is_integer():  # much quicker than comparing as text
+            written = written.cast(raw.sample[columns[0]].dtype, strict=False)
+        self.engine.register(name := f"cited_{role}_{part}", written.drop_nulls().unique().to_frame("id"))
+        return f"{role} IN (SELECT id FROM {name})"
+
+
+def _as_text(raw: Raw, name: str) -> str:
+    return f"CAST({identifier(name) if name in raw.sample.columns else 'NULL'} AS VARCHAR)"
