@@ -1,4 +1,4 @@
-# Needs only Python 3.11+, pip and make. Everything is installed in this folder, at the locked versions.
+# Needs only Python 3.15, pip and make. Everything is installed in this folder, at the locked versions.
 PYTHON ?= python3
 UV = .tools/bin/uv
 RUN = $(UV) run --quiet --frozen --compile-bytecode --python $(PYTHON)

@@ -95,7 +95,7 @@ class Tally:
     alerted: float = 0
     innocent: float = 0
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(self.first + other.first, self.alerted + other.alerted, self.innocent + other.innocent)
 
     def faults(self, limits: Limits) -> Iterator[str]:

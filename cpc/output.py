@@ -156,7 +156,7 @@ def _publish(staging: Path, folder: Path, command: str) -> None:
             parent.rmdir()
 
 
-def write_csv(table: "pl.DataFrame", path: Path, whole_cards: bool = False) -> None:
+def write_csv(table: pl.DataFrame, path: Path, whole_cards: bool = False) -> None:
     """With `whole_cards`, nothing more is masked, and the file's mode lets only its owner read it."""
     shown = table if whole_cards else masked(table)
     shown = shown.with_columns(_as_json(column) for column in shown if column.dtype.is_nested())
@@ -164,7 +164,7 @@ def write_csv(table: "pl.DataFrame", path: Path, whole_cards: bool = False) -> N
         shown.with_columns(as_cell()).write_csv(file)
 
 
-def _as_json(lists: "pl.Series") -> "pl.Series":
+def _as_json(lists: pl.Series) -> pl.Series:
     """A list in one cell is a JSON array, since its items may hold any separator."""
     import polars as pl
 
@@ -172,7 +172,7 @@ def _as_json(lists: "pl.Series") -> "pl.Series":
     return pl.Series(lists.name, cells, pl.String)
 
 
-def as_cell() -> "pl.Expr":
+def as_cell() -> pl.Expr:
     """Text columns with an apostrophe before whatever a spreadsheet would run as a formula.
 
     Where the list separator is a semicolon, a spreadsheet starts a new cell after each one, even inside quotes.

@@ -38,7 +38,7 @@ def fingerprint(function: Any) -> str:
 
     try:
         code = inspect.getsource(inspect.getmodule(function) or function)
-    except (OSError, TypeError):
+    except OSError, TypeError:
         code = ""
     with blamed_on(getattr(function, "__name__", "The callable")):
         return code + hashlib.sha256(cloudpickle.dumps(function)).hexdigest()
@@ -50,7 +50,7 @@ def blamed_on(plugin: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except (CpcError, KeyboardInterrupt):
+    except CpcError, KeyboardInterrupt:
         raise
     except BaseException as error:  # polars panics and sys.exit are no Exception
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(plugin)]

@@ -21,7 +21,7 @@ def advance(label: str, done: int, total: int) -> None:
         listen(label, done, total)
 
 
-def tracked(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def tracked[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
     advance(label, 0, total)
     for done, item in enumerate(items, 1):
         yield item

@@ -26,7 +26,7 @@ class Options:
     cost: float = -np.inf  # of choosing any; choosing none is free
 
     @classmethod
-    def plain(cls, arms: int) -> "Options":
+    def plain(cls, arms: int) -> Options:
         return cls([Option(arm) for arm in range(arms)])
 
     def __len__(self) -> int:

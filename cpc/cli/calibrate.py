@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Fit a scenario to a profile: a synthetic twin of real data."""
 
-    def show(result: "Calibration") -> None:
+    def show(result: Calibration) -> None:
         from cpc.report.tables import fit_table
 
         table(*fit_table(result.figures), marked=(~result.figures["matched"]).to_list())

@@ -46,7 +46,7 @@ def command(source: Input, json: Json = False, out: Out = None, **options: Any) 
         )
 
 
-def _show(result: "Detection") -> None:
+def _show(result: Detection) -> None:
     import polars as pl
 
     from cpc.detection import wording

@@ -18,7 +18,7 @@ R = TypeVar("R", bound="Result")
 _QUIET_SECONDS, _LOG_EVERY_SECONDS = 1, 10
 
 
-def run(work: Callable[[], R], show: Callable[[R], None], as_json: bool) -> None:
+def run[R: "Result"](work: Callable[[], R], show: Callable[[R], None], as_json: bool) -> None:
     with _watching():
         result = work()
     if as_json:

@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Sum up real data in figures that can leave the building."""
 
-    def show(result: "Profiling") -> None:
+    def show(result: Profiling) -> None:
         from cpc.report.tables import patterns_table, profile_table
 
         profile = result.profile

@@ -22,7 +22,7 @@ def command(source: Input, json: Json = False, **options: Any) -> None:
     run(lambda: cpc.queue(source, **options), _show, json)
 
 
-def _show(result: "Queue") -> None:
+def _show(result: Queue) -> None:
     from cpc.detection.wording import suspect_label
 
     say(result.conclusion, "bold")

@@ -38,7 +38,7 @@ def command(
     run(lambda: cpc.replay(scenario, policies, overrides=overrides, out=out, **options), _show, json)
 
 
-def _show(result: "Replay") -> None:
+def _show(result: Replay) -> None:
     from cpc.report.tables import replay_table
 
     say(result.conclusion, "bold")

@@ -19,7 +19,7 @@ def command(
     run(lambda: cpc.scenarios(name, complete=complete), _show, json)
 
 
-def _show(result: "Catalogue") -> None:
+def _show(result: Catalogue) -> None:
     if result.text:
         print(result.text, end="")
     else:

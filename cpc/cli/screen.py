@@ -50,7 +50,7 @@ def command(
     run(lambda: cpc.screen(scenarios, method or BUILT_IN, out=out, **options), _show, json)
 
 
-def _show(result: "Screening") -> None:
+def _show(result: Screening) -> None:
     from cpc.report.tables import boards, failure_map_table, failures, leaderboard_table, power_table
 
     board = result.leaderboard

@@ -28,7 +28,7 @@ def command(
     """Simulate a world of cards, merchants and fraud."""
     from cpc.scenario.loading import parse_overrides
 
-    def show(result: "Simulation") -> None:
+    def show(result: Simulation) -> None:
         say(
             f"Simulated {result.scenario.name}: {counted(result.rows, 'transaction')}, "
             f"{counted(result.frauds, 'fraud')}, "

@@ -116,7 +116,7 @@ class Ranking:
     doubt: str | None = None  # why the data can't show a breach, if it raised no alert and can't
 
     @classmethod
-    def empty(cls) -> "Ranking":
+    def empty(cls) -> Ranking:
         return cls(SUSPECTS.to_frame())
 
     @property
@@ -124,7 +124,7 @@ class Ranking:
         """The alerts and the known breaches."""
         return self.suspects.filter(pl.col("alert") | pl.col("known"))
 
-    def masked(self) -> "Ranking":
+    def masked(self) -> Ranking:
         """Fit to show: only the card and account columns of the evidence and the cards at risk stay whole."""
         tables = {"evidence": self.evidence, "cards_at_risk": self.cards_at_risk}
         shown = masked(

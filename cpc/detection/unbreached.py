@@ -16,7 +16,7 @@ def define_ordinary(engine: Engine, rows: str) -> tuple[int, int]:
     return first, last
 
 
-def define_unexposed(engine: Engine) -> "Overview":
+def define_unexposed(engine: Engine) -> Overview:
     """Define `exposed`: the cards of the alerts in `ordinary`. And `unexposed`: the rows of all others."""
     from cpc.detection.scan.overview import overview
 

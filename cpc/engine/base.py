@@ -84,7 +84,7 @@ class Engine(ABC):
         """All of a relation's rows, for Python code on this machine."""
 
     @property
-    def reader(self) -> "Engine":
+    def reader(self) -> Engine:
         """The engine that parses text files for this one."""
         return self
 

@@ -53,11 +53,11 @@ class Columns:
     def given(self) -> dict[str, str]:
         return {key: value for key, value in asdict(self).items() if value is not None}
 
-    def over(self, saved: "Columns") -> "Columns":
+    def over(self, saved: Columns) -> Columns:
         return replace(saved, **self.given())
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], source: object) -> "Columns":
+    def of(cls, settings: Mapping[str, Any], source: object) -> Columns:
         known = [entry.name for entry in fields(cls)]
         settings = {key.strip().replace("-", "_"): value for key, value in settings.items()}
         for key in settings:

@@ -78,7 +78,7 @@ def headline(row: Row) -> Row | None:
     return row[row["ordered_by"]] if row["ordered_by"] else None
 
 
-def boards(board: "Leaderboard") -> dict[str, list[Row]]:
+def boards(board: Leaderboard) -> dict[str, list[Row]]:
     by_scenario = defaultdict(list)
     for row in board.results:
         by_scenario[scenario_label(row)].append(row)
@@ -103,14 +103,14 @@ def leaderboard_table(rows: list[Row], top_k: int) -> Table:
     ]
 
 
-def failure_map_table(board: "Leaderboard") -> Table:
+def failure_map_table(board: Leaderboard) -> Table:
     methods = list(dict.fromkeys(map(method_label, board.results)))
     cells = {label: {method_label(row): mean(headline(row)) for row in rows} for label, rows in boards(board).items()}
     rows = [[label, *(by_method.get(method, "") for method in methods)] for label, by_method in cells.items()]
     return ["scenario", *(f">{method}" for method in methods)], rows
 
 
-def power_table(board: "Leaderboard") -> Table:
+def power_table(board: Leaderboard) -> Table:
     def needed(row: Row) -> str:
         return (
             f"over {row['swept_to']:g}"
@@ -121,7 +121,7 @@ def power_table(board: "Leaderboard") -> Table:
     return ["scenario", "method", ">victims"], [[row["scenario"], row["method"], needed(row)] for row in board.power]
 
 
-def failures(board: "Leaderboard") -> list[str]:
+def failures(board: Leaderboard) -> list[str]:
     return [
         f"{row['method']} failed in {row['failures']} of {row['worlds']} worlds of {scenario_label(row)}, "
         f"which count as misses: {row['errors'][0]}"

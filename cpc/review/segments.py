@@ -21,7 +21,7 @@ class Segments:
     graph: Array
 
     @classmethod
-    def found_in(cls, engine: Engine, table: str) -> "Segments":
+    def found_in(cls, engine: Engine, table: str) -> Segments:
         category = "CAST(max(category) AS VARCHAR)" if "category" in engine.columns(table) else "CAST(NULL AS VARCHAR)"
         merchants = engine.query(
             f"SELECT merchant, count(*) AS n, {category} AS category FROM {table} WHERE merchant IS NOT NULL "

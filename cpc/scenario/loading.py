@@ -49,7 +49,7 @@ def _typed(text: str) -> Any:
     """A value typed on the command line: TOML where it parses, else plain text."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except tomllib.TOMLDecodeError, RecursionError:
         return text.strip()
 
 

@@ -200,7 +200,7 @@ class Breach(CashOut):
     use_days: Days = 0
     fraud_rate: Share | None = None
 
-    def shifted(self, shift: timedelta) -> "Breach":
+    def shifted(self, shift: timedelta) -> Breach:
         dates = ("leak_start", "leak_end", "exploit_start", "exploit_end")
         return self.model_copy(update={key: getattr(self, key) + shift for key in dates if getattr(self, key)})
 
@@ -375,7 +375,7 @@ class Scenario(Section):
     def breach_count(self) -> int:
         return sum(breach.count for breach in self.breaches if not breach.false_lead)
 
-    def with_victims(self, victims: float) -> "Scenario":
+    def with_victims(self, victims: float) -> Scenario:
         """The same scenario with every breach moved to a merchant that gives about this many victims."""
         placement = {"share": None, "size_rank": None, "victims": victims, "victims_up_to": None}
         return self.model_copy(

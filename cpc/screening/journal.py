@@ -28,7 +28,7 @@ class Journal:
     used: dict[str, Trial] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, folder: Path | None) -> "Journal":
+    def open(cls, folder: Path | None) -> Journal:
         if folder is None:
             return cls(None)
         journal, digest = cls(folder / _IN_PROGRESS), cache(file_digest)

@@ -53,7 +53,7 @@ class Stage:
     merchants: int  # counting each shop once
 
     @classmethod
-    def of(cls, world: World, seed: int) -> "Stage":
+    def of(cls, world: World, seed: int) -> Stage:
         rows, truth, ids = world.transactions, world.truth, {}
         in_truth = pl.concat([truth.breaches["merchants"].explode(), truth.shops["merchant"]])
         for name in ("card", "merchant"):

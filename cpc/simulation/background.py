@@ -41,7 +41,7 @@ class Backdrop:
     @classmethod
     def draw(
         cls, scenario: Scenario, clock: Clock, merchants: Merchants, gang: Gang, rng: np.random.Generator
-    ) -> "Backdrop":
+    ) -> Backdrop:
         wanted = scenario.background
         risk = rng.lognormal(0, wanted.region_spread, scenario.merchants.regions)
         if scenario.merchants.size_curve:  # one real portfolio has the same risks in every world

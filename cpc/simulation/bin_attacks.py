@@ -41,7 +41,7 @@ class Guesses:
         attacked: Array,
         labels: Labels,
         rng: np.random.Generator,
-    ) -> "Guesses":
+    ) -> Guesses:
         attacks, tables = [], [_GUESSES.to_frame().with_columns(approved=False)]
         untested = replace(gang, habits=gang.habits.model_copy(update={"tested": 0}))  # the guess was the test
         numbers = labels.card_shuffle[2]
@@ -60,7 +60,7 @@ class Guesses:
             attacks, pl.concat(tables).filter(pl.col("second") < clock.end).sort("consumer", maintain_order=True)
         )
 
-    def on(self, first_consumer: int, count: int) -> "Guesses":
+    def on(self, first_consumer: int, count: int) -> Guesses:
         """Those of one block, with its consumers numbered from 0."""
         first, last = np.searchsorted(self.table["consumer"].to_numpy(), [first_consumer, first_consumer + count])
         return Guesses(self.attacks, self.table[first:last].with_columns(pl.col("consumer") - first_consumer))

@@ -52,7 +52,7 @@ class Harm:
     @classmethod
     def of(
         cls, leaks: list[Leak], purchases: Purchases, candidates: Array, clock: Clock, seed: int, block: int = 0
-    ) -> "Harm":
+    ) -> Harm:
         """`candidates` include all the rows at the leaks' merchants."""
         exposed, frauds = [], []
         for number, leak in enumerate(leaks):

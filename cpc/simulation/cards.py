@@ -24,7 +24,7 @@ class Cards:
     first_consumer: int
 
     @classmethod
-    def of(cls, consumers: Consumers, outcome: Outcome, clock: Clock, labels: Labels, first_consumer: int) -> "Cards":
+    def of(cls, consumers: Consumers, outcome: Outcome, clock: Clock, labels: Labels, first_consumer: int) -> Cards:
         count = len(consumers.rate)
         consumer = np.concatenate([np.arange(count), outcome.reissued_consumer])
         issued_at = np.concatenate([np.zeros(count, int), outcome.reissued_at])

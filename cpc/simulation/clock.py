@@ -22,7 +22,7 @@ class Clock:
     hourly: Array
 
     @classmethod
-    def of(cls, scenario: Scenario) -> "Clock":
+    def of(cls, scenario: Scenario) -> Clock:
         consumers, start, days = scenario.consumers, scenario.warm_up_start, scenario.warm_up_days + scenario.days
         weekdays = (start.weekday() + np.arange(days)) % 7
         weights = np.outer(np.array(consumers.weekly_rhythm)[weekdays], consumers.hourly_rhythm).ravel() + 1e-12

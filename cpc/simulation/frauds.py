@@ -31,14 +31,14 @@ class Frauds:
     def __len__(self) -> int:
         return len(self.consumer)
 
-    def __getitem__(self, selection: Array) -> "Frauds":
+    def __getitem__(self, selection: Array) -> Frauds:
         return Frauds(*(getattr(self, field.name)[selection] for field in fields(self)))
 
-    def caused_by(self, cause: str, breach: int = NONE) -> "Frauds":
+    def caused_by(self, cause: str, breach: int = NONE) -> Frauds:
         return replace(self, cause=np.full(len(self), CAUSES.index(cause)), breach=np.full(len(self), breach))
 
     @classmethod
-    def at(cls, consumer: Array, second: Array, merchant: Array, **known: Array) -> "Frauds":
+    def at(cls, consumer: Array, second: Array, merchant: Array, **known: Array) -> Frauds:
         """Single-purchase episodes of background fraud, but for the fields given."""
         count = len(consumer)
         usual = {"row": np.full(count, NONE), "episode": np.arange(count), "theft": np.arange(count)}
@@ -47,11 +47,11 @@ class Frauds:
         return cls(consumer, second.astype(np.int64), merchant, **(usual | known))
 
     @classmethod
-    def on_rows(cls, purchases: Purchases, rows: Array, **known: Array) -> "Frauds":
+    def on_rows(cls, purchases: Purchases, rows: Array, **known: Array) -> Frauds:
         return cls.at(purchases.consumer_of(rows), purchases.second[rows], purchases.merchant[rows], row=rows, **known)
 
     @classmethod
-    def joined(cls, parts: list["Frauds"]) -> "Frauds":
+    def joined(cls, parts: list[Frauds]) -> Frauds:
         nothing = np.empty(0, int)
         parts = [cls.at(nothing, nothing, nothing), *parts]
         firsts = np.cumsum([0] + [part.episode.max(initial=-1) + 1 for part in parts])

@@ -24,7 +24,7 @@ class Gang:
     has_copies: bool = False  # it has cards' data, and not the cards
 
     @classmethod
-    def draw(cls, habits: Thieves, merchants: Merchants, rng: np.random.Generator) -> "Gang":
+    def draw(cls, habits: Thieves, merchants: Merchants, rng: np.random.Generator) -> Gang:
         """Ordinary merchants, with honest customers too."""
         can_test = merchants.online if habits.test_online else np.ones(len(merchants), bool)
         test_merchants = merchants.by_traffic(can_test, habits.test_merchants, rng)
@@ -35,7 +35,7 @@ class Gang:
         outlets = rng.choice(len(merchants), habits.outlets, p=merchants.share)
         return cls(habits, test_merchants, outlets, outlets)
 
-    def cashing_out(self, wanted: CashOut, merchants: Merchants, stolen_in: int, rng: np.random.Generator) -> "Gang":
+    def cashing_out(self, wanted: CashOut, merchants: Merchants, stolen_in: int, rng: np.random.Generator) -> Gang:
         """A gang with these habits and outlets of its own. Its city is another region than `stolen_in`."""
         if wanted.fraud == "any" and not wanted.outlets and not wanted.own_city:
             return self

@@ -40,7 +40,7 @@ class Labels:
     transaction_shuffle: tuple[int, int]
 
     @classmethod
-    def draw(cls, scenario: Scenario, clock: Clock, merchants: Merchants, leaks: list[Leak], seed: int) -> "Labels":
+    def draw(cls, scenario: Scenario, clock: Clock, merchants: Merchants, leaks: list[Leak], seed: int) -> Labels:
         rng, new_ids_at = stream(seed, "ids"), _id_changes(scenario, clock, leaks, stream(seed, "id changes"))
         versions = 1 + (new_ids_at < NEVER)
         first_id, first_terminal = (

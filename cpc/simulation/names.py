@@ -50,7 +50,7 @@ class Names:
     @classmethod
     def draw(
         cls, scenario: Scenario, clock: Clock, merchants: Merchants, labels: Labels, rng: np.random.Generator
-    ) -> "Names":
+    ) -> Names:
         wanted, count, owners = scenario.identity, len(merchants), labels.owners
         # A shop's first id has its plain name; its other ids may be spelled in any way.
         first = np.where(np.diff(owners, prepend=NONE) > 0, 0, rng.integers(0, len(_SPELLINGS), len(owners)))

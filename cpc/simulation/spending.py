@@ -34,7 +34,7 @@ class Purchases:
         """Each consumer's first row at or after a time."""
         return _row_from(self.offsets, self.second, consumers.astype(np.int64), seconds.astype(np.int64))
 
-    def merged_with(self, added: "Purchases") -> tuple["Purchases", Array]:
+    def merged_with(self, added: Purchases) -> tuple[Purchases, Array]:
         """Both sets of the same consumers' rows, in order; and for each added row, how many of these precede it."""
         places = self.row_from(added.consumer_of(np.arange(len(added.second))), added.second)
 
@@ -51,7 +51,7 @@ class Purchases:
         return merged, places
 
     @classmethod
-    def joined(cls, parts: list["Purchases"]) -> "Purchases":
+    def joined(cls, parts: list[Purchases]) -> Purchases:
         """Different consumers' rows, one part after another."""
 
         def join(columns: list[Any]) -> Any:
@@ -75,7 +75,7 @@ class Pools:
     choices: Array  # per slot: its own merchant, and its alias
 
     @classmethod
-    def of(cls, merchants: Merchants) -> "Pools":
+    def of(cls, merchants: Merchants) -> Pools:
         regions = merchants.region.max() + 1
         pool = np.where(merchants.region == NONE, regions, merchants.region)
         order = np.argsort(pool, kind="stable")

@@ -25,7 +25,7 @@ class Billers:
     per_consumer: float
 
     @classmethod
-    def draw(cls, scenario: Scenario, merchants: Merchants, rng: np.random.Generator) -> "Billers":
+    def draw(cls, scenario: Scenario, merchants: Merchants, rng: np.random.Generator) -> Billers:
         billers = merchants.by_traffic(merchants.online, scenario.payments.billers, rng)
         price = np.ceil(rng.lognormal(np.log(_MEDIAN_PRICE), _PRICE_SPREAD, len(merchants))) - 0.01
         return cls(billers, price.round(2), scenario.payments.subscriptions)

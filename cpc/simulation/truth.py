@@ -43,7 +43,7 @@ class Truth:
     @classmethod
     def of(
         cls, places: list[Place], exposed: pl.DataFrame, frauds: pl.DataFrame, roles: pl.DataFrame, shops: pl.DataFrame
-    ) -> "Truth":
+    ) -> Truth:
         """With each breach's counts of exposed cards and of victims that the issuer knows of."""
         breaches = pl.DataFrame(places, _BREACHES)
         for name, cards in (("exposed_cards", exposed), ("victims", frauds.filter("reported"))):

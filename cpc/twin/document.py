@@ -37,7 +37,7 @@ class Profile(BaseModel):
         return content | {"checksum": hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]}
 
     @classmethod
-    def load(cls, path: Path) -> "Profile":
+    def load(cls, path: Path) -> Profile:
         again = "Make it again with `cpc profile`."
         try:
             document = json.loads(read_text(path))

@@ -49,7 +49,7 @@ class Knobs:
     sizes: Array  # of the largest merchant, then of those at the profile's ranks
 
     @classmethod
-    def first_guess(cls, profile: Profile) -> "Knobs":
+    def first_guess(cls, profile: Profile) -> Knobs:
         wanted, towns = profile.figures, profile.patterns.get("towns", {})
         values = {
             knob: wanted.get(figure, _UNLESS_MEASURED.get(knob, 0))
@@ -68,10 +68,10 @@ class Knobs:
         sizes = [size for _, size in profile.curves["merchant size"]]
         return cls(profile, values, np.array(profile.curves["card activity"])[:, 1], np.array([2 * sizes[0], *sizes]))
 
-    def turned(self, **values: float) -> "Knobs":
+    def turned(self, **values: float) -> Knobs:
         return Knobs(self.profile, self.values | values, self.activity, self.sizes)
 
-    def corrected(self, got: Figures, curves: Curves, pace: float) -> "Knobs":
+    def corrected(self, got: Figures, curves: Curves, pace: float) -> Knobs:
         """Each knob moved by `pace` of the way to where its figure would be right."""
         wanted, values = self.profile.figures, dict(self.values)
 

@@ -17,7 +17,7 @@ _LEAST_RISE, _LEAST_SHOPS = 2, 8
 _LOCAL = 0.3  # how far a merchant's main town is on the way from chance to all of its trade
 
 
-def find_patterns(engine: Engine, rows: str, found: "Overview", tallies: Tallies) -> Patterns:
+def find_patterns(engine: Engine, rows: str, found: Overview, tallies: Tallies) -> Patterns:
     risky, homes = _risky_merchants(found.cards, found.standing_risks)
     # Cards with only a few merchants each fall into groups by chance.
     can_tell = len(tallies.visits) >= _LEAST_SHOPS * tallies.visits["card"].n_unique()
@@ -69,7 +69,7 @@ def _waves(waves: pl.DataFrame, cards: pl.DataFrame) -> Figures:
     }
 
 
-def _risky_merchants(cards: pl.DataFrame, candidates: list["Customers"]) -> tuple[Figures, pl.DataFrame]:
+def _risky_merchants(cards: pl.DataFrame, candidates: list[Customers]) -> tuple[Figures, pl.DataFrame]:
     """Those whose customers see more fraud than their own neighbours do; and `cards`, expecting that rise."""
     risky = []
     for traffic, victims, expected in candidates:

@@ -34,7 +34,7 @@ def as_points(habits: pl.DataFrame) -> Array:
     return np.clip((points - centre) / np.maximum((high - low) / 2, 0.05), -3, 3)
 
 
-def sketched(points: Array) -> "Sketch":
+def sketched(points: Array) -> Sketch:
     from cpc.twin.sketch import Sketch  # numba loads in the background until now
 
     sketch = Sketch(SEGMENTS, points.shape[1], stream(0, "sketch"))

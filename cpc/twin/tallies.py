@@ -25,7 +25,7 @@ class Tallies:
     visits: pl.DataFrame  # the panel's card and merchant numbers, and their transactions
 
     @classmethod
-    def of(cls, engine: Engine, rows: str) -> "Tallies":
+    def of(cls, engine: Engine, rows: str) -> Tallies:
         summary = f"count(*) AS transactions, {DRAW} AS draw"
         number = pl.int_range(pl.len(), dtype=pl.Int32)
         cards = engine.query(

@@ -109,7 +109,7 @@ def _sheets(label: str, path: Path, scratch: Path, notes: list[str]) -> Iterator
                 cells = cells.select(pl.all().str.replace_all(r"[\r\n]+", " ").str.replace(r"^1899-12-3[01] ", ""))
                 cells.write_csv(copy := _temporary(scratch), include_header=False)
                 yield name, copy
-    except (fastexcel.FastExcelError, zipfile.BadZipFile):
+    except fastexcel.FastExcelError, zipfile.BadZipFile:
         raise CpcError(
             f"{label} is a truncated, damaged or locked workbook, or another archive. Save it as xlsx or CSV."
         ) from None

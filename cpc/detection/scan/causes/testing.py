@@ -79,7 +79,7 @@ class Testing(SiteCause):
             fits[fit] = self.prior * chance
         return replace(averaged(fits), shops=self.visits.shops)
 
-    def beside(self, sources: Sequence[Fit], tests: Fit) -> "Testing":
+    def beside(self, sources: Sequence[Fit], tests: Fit) -> Testing:
         """The same, allowing that the cards which these causes exposed may tend to shop here anyway.
 
         Otherwise two shops with the same customers would pass for a leak and the place where its cards are tested.

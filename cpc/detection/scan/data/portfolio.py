@@ -32,7 +32,7 @@ class Portfolio:
     frauds: pl.DataFrame  # card (its number), shop (its merchant's site), tick, mode, amount, currency, report_days
 
     @classmethod
-    def read(cls, engine: Engine) -> "Portfolio | None":
+    def read(cls, engine: Engine) -> Portfolio | None:
         """None where no row names a merchant."""
         queries = Queries(engine)
         units = queries.units()

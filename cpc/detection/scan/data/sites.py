@@ -20,7 +20,7 @@ class Sites:
     of_unit: dict[str, Array]  # per level: each unit's site, or NONE
 
     @classmethod
-    def of(cls, units: pl.DataFrame) -> "Sites":
+    def of(cls, units: pl.DataFrame) -> Sites:
         # A merchant's only terminal, and a group's only merchant, are no sites of their own.
         if units["terminal"].count():
             has_several = pl.col("terminal").drop_nulls().n_unique().over("merchant") > 1

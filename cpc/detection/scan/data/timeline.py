@@ -21,7 +21,7 @@ class Timeline:
     fraud_shift: int  # where all rows have one time, frauds are taken to come after the purchases
 
     @classmethod
-    def spanning(cls, first: int, last: int) -> "Timeline":
+    def spanning(cls, first: int, last: int) -> Timeline:
         days = last // DAY_MICROSECONDS - first // DAY_MICROSECONDS + 1
         require(days <= MAX_DAYS, f"The data spans {days:,} days; the limit is {MAX_DAYS:,}. Narrow it with --where.")
         has_hours = bool(first % DAY_MICROSECONDS or last % DAY_MICROSECONDS)

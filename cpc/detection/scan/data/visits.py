@@ -29,12 +29,12 @@ class Visits:
     def __len__(self) -> int:
         return len(self.card)
 
-    def where(self, kept: Array) -> "Visits":
+    def where(self, kept: Array) -> Visits:
         if kept.all():
             return self
         return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
 
-    def at(self, shops: Array, terminals: Array | None = None) -> "Visits":
+    def at(self, shops: Array, terminals: Array | None = None) -> Visits:
         """Those at these shops, or only at these of their terminals."""
         return self.where(np.isin(self.shop, shops) if terminals is None else np.isin(self.terminal, terminals))
 

@@ -28,18 +28,18 @@ class Background:
     rate: Array  # per kind and tick: known episodes per unit of risk
 
     @classmethod
-    def of(cls, intervals: RiskIntervals, reported: Array, explained: Array) -> "Background":
+    def of(cls, intervals: RiskIntervals, reported: Array, explained: Array) -> Background:
         """`explained` is each episode's hazard from other causes."""
         even = cls._with_risk(intervals, reported, np.ones((len(FraudKind), len(intervals)))).refitted(explained)
         return cls._with_risk(intervals, reported, _regress(even, explained)).refitted(explained)
 
     @classmethod
-    def _with_risk(cls, intervals: RiskIntervals, reported: Array, risk: Array) -> "Background":
+    def _with_risk(cls, intervals: RiskIntervals, reported: Array, risk: Array) -> Background:
         at_risk = np.array([total_by_tick(intervals.enters, intervals.leaves, own, intervals.length) for own in risk])
         unfitted = cls(intervals, reported, risk, at_risk, np.zeros_like(at_risk))
         return unfitted._fitted_to(np.ones(len(intervals.episodes)))
 
-    def refitted(self, explained: Array) -> "Background":
+    def refitted(self, explained: Array) -> Background:
         """The rates by EM: an episode counts for the share of its hazard that is the background's."""
         background = self
         for _ in range(_EM_STEPS if explained.any() else 0):
@@ -88,7 +88,7 @@ class Background:
     def _cumulative(self) -> Array:
         return running_total(self.rate)
 
-    def _fitted_to(self, weight: Array) -> "Background":
+    def _fitted_to(self, weight: Array) -> Background:
         episodes, rate = self.intervals.episodes, np.zeros_like(self.rate)
         counts = np.bincount(episodes.kind * self.intervals.length + episodes.tick, weight, rate.size)
         for kind in np.flatnonzero(self.kind_shares):

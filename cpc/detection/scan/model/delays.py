@@ -23,16 +23,16 @@ class AfterVisit:
     reported: Array
 
     @classmethod
-    def lognormal(cls, medians: Array, spreads: Array, prior: Array, reported: Array) -> "AfterVisit":
+    def lognormal(cls, medians: Array, spreads: Array, prior: Array, reported: Array) -> AfterVisit:
         lag = np.arange(1, LONGEST_DELAY)[:, None]
         return cls.shaped(np.exp(-0.5 * (np.log(lag / medians) / spreads) ** 2) / lag, prior, reported)
 
     @classmethod
-    def exponential(cls, means: Array, prior: Array, reported: Array) -> "AfterVisit":
+    def exponential(cls, means: Array, prior: Array, reported: Array) -> AfterVisit:
         return cls.shaped(np.exp(-np.arange(1, LONGEST_DELAY)[:, None] / means), prior, reported)
 
     @classmethod
-    def shaped(cls, heights: Array, prior: Array, reported: Array) -> "AfterVisit":
+    def shaped(cls, heights: Array, prior: Array, reported: Array) -> AfterVisit:
         """Nothing comes at a lag of 0, which can't be told from a visit after the fraud, or at the longest."""
         heights = np.where(
             heights > 1e-4 * heights.max(axis=0), heights, 0
@@ -43,7 +43,7 @@ class AfterVisit:
     def __len__(self) -> int:
         return len(self.prior)
 
-    def only(self, hypothesis: int) -> "AfterVisit":
+    def only(self, hypothesis: int) -> AfterVisit:
         return AfterVisit(self.by_lag[:, [hypothesis]], self.prior[[hypothesis]], self.reported)
 
     def window_prior(self, windows: Array) -> Array:
@@ -87,7 +87,7 @@ class OnCalendar:
     def __len__(self) -> int:
         return len(self.prior)
 
-    def only(self, hypothesis: int) -> "OnCalendar":
+    def only(self, hypothesis: int) -> OnCalendar:
         one = [hypothesis]
         return OnCalendar(self.opens[one], self.closes[one], self.prior[one], self.reported, self.wait)
 

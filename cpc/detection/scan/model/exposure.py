@@ -32,14 +32,14 @@ class Exposure:
     by_activity: bool = False
 
     @classmethod
-    def of(cls, visits: Visits, intervals: RiskIntervals) -> "Exposure":
+    def of(cls, visits: Visits, intervals: RiskIntervals) -> Exposure:
         first = intervals.at(visits.card, visits.tick)
         row, interval, previous = _expand(visits.card, visits.tick, first, intervals.following, intervals.leaves)
         columns = (visits.tick[row], previous, visits.shop[row], visits.weight[row], interval != first[row])
         return cls(intervals, interval, *columns)
 
     @classmethod
-    def of_cards(cls, cards: Array, intervals: RiskIntervals) -> "Exposure":
+    def of_cards(cls, cards: Array, intervals: RiskIntervals) -> Exposure:
         """All the intervals of the cards that are marked, as if each had been exposed at the first tick."""
         interval = np.flatnonzero(cards[intervals.card] & (intervals.leaves > 0)).astype(np.int32)
         count = len(interval)
@@ -84,7 +84,7 @@ class Exposure:
         inside = self.tick[(start <= self.tick) & (self.tick <= end)]
         return (int(inside.min()), int(inside.max())) if len(inside) else (start, end)
 
-    def where(self, kept: Array) -> "Exposure":
+    def where(self, kept: Array) -> Exposure:
         columns = ("interval", "tick", "previous", "shop", "weight", "is_later")
         return replace(self, **{name: getattr(self, name)[kept] for name in columns})
 

@@ -35,10 +35,10 @@ class Cause(ABC):
         return None
 
     @abstractmethod
-    def fit(self, model: "Model") -> "Fit":
+    def fit(self, model: Model) -> Fit:
         """Its odds and its hazard, beside the causes that the model has."""
 
-    def variants(self, fit: "Fit") -> list["Cause"]:
+    def variants(self, fit: Fit) -> list[Cause]:
         """Other readings of the same fit, which are tried in its place once it is accepted."""
         return []
 
@@ -69,7 +69,7 @@ class Fit:
     terminals: Array | None = None  # the sites of those that leaked, the worst hit first, where not all did
 
     @classmethod
-    def of(cls, cause: Cause, log_odds: float, posterior: Posterior) -> "Fit":
+    def of(cls, cause: Cause, log_odds: float, posterior: Posterior) -> Fit:
         exposure = posterior.likelihood.exposure
         return cls(cause, log_odds, exposure, *exposure.trimmed(*posterior.window), posterior)
 

@@ -47,7 +47,7 @@ class RiskIntervals:
     length: int
 
     @classmethod
-    def of(cls, cards: pl.DataFrame, frauds: pl.DataFrame, length: int) -> "RiskIntervals":
+    def of(cls, cards: pl.DataFrame, frauds: pl.DataFrame, length: int) -> RiskIntervals:
         """`frauds` are in order of card and tick."""
         count, first, last = len(cards), cards["first"].to_numpy(), cards["last"].to_numpy()
         card, tick = frauds["card"].to_numpy(), frauds["tick"].to_numpy()

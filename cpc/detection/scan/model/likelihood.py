@@ -59,12 +59,12 @@ class Likelihood:
         return total
 
     @cached_property
-    def by_activity(self) -> "Likelihood":
+    def by_activity(self) -> Likelihood:
         """The same, where fraud hides among cards' own purchases. Such thieves use most of the cards that they have."""
         prior = lognormal_weights(self.grid.intensities, median=0.7, spread=1.2)
         return Likelihood(replace(self.exposure, by_activity=True), replace(self.grid, intensity_prior=prior))
 
-    def weigh(self, fit: Array, so_far: Array, window_factors: Array | None = None) -> "Posterior":
+    def weigh(self, fit: Array, so_far: Array, window_factors: Array | None = None) -> Posterior:
         """Per victim's row: how well its kind of fraud `fit`s the cause, and its hazard `so_far`."""
         grid, log_prior = self.grid, self.grid.log_prior
         no_evidence = Posterior(

@@ -21,7 +21,7 @@ class Places:
     usual_share: Array  # per episode: its place's share of the other counterfeit fraud in the same days
 
     @classmethod
-    def of(cls, episodes: Episodes, regions: Array) -> "Places":
+    def of(cls, episodes: Episodes, regions: Array) -> Places:
         of_shop = np.append(regions, NONE)
         place = np.where(episodes.kind == FraudKind.COUNTERFEIT, of_shop[episodes.last_shop], NONE)
         placed, share = np.flatnonzero(place != NONE), np.ones(len(episodes))

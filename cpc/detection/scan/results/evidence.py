@@ -39,7 +39,7 @@ class Victims(NamedTuple):
     units: pl.DataFrame  # the keys of the units whose purchases leaked
 
     @classmethod
-    def of(cls, fit: Fit, portfolio: Portfolio, background: Background) -> "Victims":
+    def of(cls, fit: Fit, portfolio: Portfolio, background: Background) -> Victims:
         assert isinstance(fit.cause, Leak)
         found = outcomes(fit, fit.exposed, background)
         rows = fit.exposed[found.is_victim]

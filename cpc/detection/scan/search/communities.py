@@ -32,7 +32,7 @@ class Communities:
         return np.append(widest, NONE)[self.of_card]
 
     @classmethod
-    def of(cls, portfolio: Portfolio) -> "Communities":
+    def of(cls, portfolio: Portfolio) -> Communities:
         cards, merchants = portfolio.cards, portfolio.sites.merchants.select("merchant", "site")
         sample = cards.filter(pl.col("n").clip(upper_bound=1_000).cum_sum() <= _SAMPLE_ROWS)
         pairs = portfolio.queries.habits(portfolio.timeline, sample).join(merchants, on="merchant")

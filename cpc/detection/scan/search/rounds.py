@@ -39,7 +39,7 @@ class Search:
     scores: Array  # per site: its rough score
 
     @classmethod
-    def begin(cls, portfolio: Portfolio, settings: Settings, priors: Priors, budget: Budget) -> "Search":
+    def begin(cls, portfolio: Portfolio, settings: Settings, priors: Priors, budget: Budget) -> Search:
         """Fit the background, accept the known breaches, and enter the communities."""
         outlets = Outlets(portfolio)
         intervals = RiskIntervals.of(portfolio.cards, outlets.other_frauds(), portfolio.timeline.length)
