@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+lazy import charset_normalizer
+
 from cpc.errors import CpcError, require
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def encoding_of(content: bytes, source: object) -> str:
-    import charset_normalizer
-
     matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0)
     # Its ranking can put Windows-1252 above valid UTF-8, which turns one symbol into three letters.
     match = max(matches, key=lambda match: match.encoding != "cp1252" and "\0" not in str(match), default=None)

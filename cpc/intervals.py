@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 _RESAMPLES = 2_000
 _Z_TEST_PLUS_POWER = 1.96 + 0.84  # a two-sided 5% test, passed 80% of the time
@@ -28,8 +29,6 @@ def mean_interval(
     low, high = np.quantile(np.random.default_rng(0).dirichlet(counts, _RESAMPLES) @ points, [0.025, 0.975])
     mean, count = seen.mean(), len(seen)
     if not bounds and count > 1:
-        from scipy.special import stdtrit
-
         widening = stdtrit(count - 1, 0.975) / 1.96 * math.sqrt((count + 1) / (count - 1))
         low, high = (mean + (end - mean) * widening for end in (low, high))
         low = max(low, 0) if nonnegative else low

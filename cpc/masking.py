@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+lazy import polars as pl
+
 LEAST_DIGITS = 12
 MASK = "*" * 8
 _GAP = r"(?:[^\w,()]{1,8}|[_,])"  # a comma with a space after it separates the items of a list
@@ -76,8 +78,6 @@ def is_card_number(digits: str) -> bool:
 
 
 def _masked_column(column: Any) -> Any:
-    import polars as pl
-
     if column.dtype == pl.List(pl.String):
         return pl.Series(column.name, masked(column.to_list()), column.dtype)
     if column.dtype != pl.String:

@@ -6,13 +6,13 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
+lazy from filelock import FileLock, Timeout
 
 from cpc.errors import CpcError, check_version, require
 from cpc.masking import masked
-
-if TYPE_CHECKING:
-    import polars as pl
 
 FORMAT_VERSION = 1  # of results, worlds and manifests
 MANIFEST = ".cpc-manifest.json"
@@ -84,9 +84,6 @@ def check_folder(folder: Path, command: str, inputs: Iterable[Path] = ()) -> Non
 @contextmanager
 def staged(folder: Path, command: str) -> Iterator[Path]:
     """A hidden folder to write into. On success its files take the place of cpc's previous ones in `folder`."""
-    import polars as pl
-    from filelock import FileLock, Timeout
-
     check_folder(folder, command)
     created = not folder.exists()
     staging = folder / _STAGING
@@ -166,8 +163,6 @@ def write_csv(table: pl.DataFrame, path: Path, whole_cards: bool = False) -> Non
 
 def _as_json(lists: pl.Series) -> pl.Series:
     """A list in one cell is a JSON array, since its items may hold any separator."""
-    import polars as pl
-
     cells = [None if items is None else json.dumps(items, ensure_ascii=False) for items in lists.to_list()]
     return pl.Series(lists.name, cells, pl.String)
 
@@ -177,7 +172,5 @@ def as_cell() -> pl.Expr:
 
     Where the list separator is a semicolon, a spreadsheet starts a new cell after each one, even inside quotes.
     """
-    import polars as pl
-
     text = pl.col(pl.String).str.replace_all(CONTROLS, " ")
     return text.str.replace_all(r"""(^|;)([\s"]*[=+\-@'])""", "${1}'${2}")

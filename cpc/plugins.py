@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
+lazy from importlib.metadata import entry_points
+
+lazy import cloudpickle
 
 from cpc.errors import CpcError, require
 
@@ -16,8 +19,6 @@ MODULE_PREFIX = "cpc_plugin_"
 
 
 def installed(group: str) -> dict[str, Any]:
-    from importlib.metadata import entry_points
-
     return {entry.name: entry for entry in entry_points(group=group)}
 
 
@@ -34,8 +35,6 @@ def from_source(source: str, path: Path, name: str) -> Any:
 
 def fingerprint(function: Any) -> str:
     """Text that changes when a callable does: its file's code, and the values that it has captured."""
-    import cloudpickle
-
     try:
         code = inspect.getsource(inspect.getmodule(function) or function)
     except OSError, TypeError:

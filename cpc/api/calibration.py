@@ -16,6 +16,7 @@ from cpc.scenario.loading import to_toml
 from cpc.scenario.settings import Scenario
 from cpc.twin.calibration import TOLERANCE, Twin, fit_twin
 from cpc.twin.document import Profile
+lazy from cpc.report.calibration import calibration_page
 
 _SIGNATURE = "# A scenario that cpc calibrate fitted"
 _PAGE_SIGNATURE = "<!doctype html>\n<!-- Made by cpc -->"
@@ -48,8 +49,6 @@ class Calibration(Result):
         return sentence
 
     def report(self) -> str:
-        from cpc.report.calibration import calibration_page
-
         return calibration_page(self.conclusion, self.twin, self.run)
 
     def write(self, out: str | Path, report: bool = False) -> None:

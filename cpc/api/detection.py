@@ -20,6 +20,7 @@ from cpc.ingest.intake import Intake
 from cpc.ingest.lists import read_known, with_input_ids
 from cpc.masking import knowing, masked
 from cpc.output import write_csv
+lazy from cpc.report.detection import detection_page
 
 CARDS_FILE, EVIDENCE_FILE = "cards-at-risk.csv", "evidence.csv"
 
@@ -66,8 +67,6 @@ class Detection(ReportedResult):
         return self.intake.notes() + self.ranking.notes
 
     def report(self) -> str:
-        from cpc.report.detection import detection_page
-
         with knowing(self.long_numbers):
             return detection_page(self.conclusion, self.ranking, self.intake, self.run)
 

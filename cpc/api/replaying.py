@@ -21,6 +21,7 @@ from cpc.review.walk import ORACLE, Costs
 from cpc.scenario.loading import ScenarioSource, load_scenario
 from cpc.screening.campaign import MAX_WORLDS
 from cpc.simulation.world import check_fits_memory
+lazy from cpc.report.replays import replay_page
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,6 @@ class Replay(ReportedResult):
         return conclusion(self.rows)
 
     def report(self) -> str:
-        from cpc.report.replays import replay_page
-
         return replay_page(self.conclusion, self.rows, self.run)
 
     def _content(self) -> dict[str, Any]:

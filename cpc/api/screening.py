@@ -21,6 +21,7 @@ from cpc.screening.journal import TRIALS_FILE, Journal
 from cpc.screening.leaderboard import Leaderboard
 from cpc.screening.variants import variants_of
 from cpc.screening.workers import open_runner
+lazy from cpc.report.screening import screening_page
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,6 @@ class Screening(ReportedResult):
         return pl.DataFrame(self.leaderboard.results, infer_schema_length=None)
 
     def report(self) -> str:
-        from cpc.report.screening import screening_page
-
         return screening_page(self.leaderboard, self.run)
 
     def __repr__(self) -> str:

@@ -18,6 +18,8 @@ from cpc.scenario.settings import Scenario
 from cpc.simulation.export import CARDS_FILE, CLAIMS_FILE, scan_export, write_export
 from cpc.simulation.truth import Truth
 from cpc.simulation.world import check_fits_disk, generate_world, scan_world, write_world
+lazy from cpc.report.world import world_page
+lazy from cpc.screening.portrait import portray
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,6 @@ class Simulation(Result):
         return int(self.truth.frauds["reported"].sum())
 
     def report(self) -> str:
-        from cpc.report.world import world_page
-        from cpc.screening.portrait import portray
-
         return world_page(
             self.scenario, self.rows, self.frauds, portray(self.scenario, self.transactions, self.truth), self.run
         )

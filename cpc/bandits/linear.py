@@ -5,6 +5,8 @@ Bayesian regression on the plain context with prior covariance (I + Laplacian)^(
 """
 
 import numpy as np
+lazy from scipy.cluster.hierarchy import fclusterdata
+lazy from scipy.linalg.blas import dger
 
 from cpc.bandits.protocol import Option, Options
 from cpc.tables import Array
@@ -28,8 +30,6 @@ class TiedLinUcb:
 
     def update(self, option: Option, reward: float) -> None:
         """One rank-one step (Sherman-Morrison). The model learns by how much the caller's guess is off."""
-        from scipy.linalg.blas import dger
-
         own, context = self._block(option), option.context
         reach = context @ self.covariance[own]
         scale = 1 / (1 + reach[own] @ context)
@@ -71,8 +71,6 @@ def macro(graph: Array, optimism: float = 0.1) -> TiedLinUcb:
 
 def clusters(graph: Array) -> Array:
     """Nodes grouped by the likeness of their neighbourhoods, into at most the root of their number."""
-    from scipy.cluster.hierarchy import fclusterdata
-
     if len(graph) < 2:
         return np.zeros(len(graph), int)
     count = int(np.sqrt(len(graph)))

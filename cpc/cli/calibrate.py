@@ -1,14 +1,13 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import cpc
 from cpc.cli.display import run, say, table
 from cpc.cli.options import SEED, Json, passes_on
-
-if TYPE_CHECKING:
-    from cpc.api.calibration import Calibration
+lazy from cpc.api.calibration import Calibration
+lazy from cpc.report.tables import fit_table
 
 
 @passes_on(seed=SEED)
@@ -22,8 +21,6 @@ def command(
     """Fit a scenario to a profile: a synthetic twin of real data."""
 
     def show(result: Calibration) -> None:
-        from cpc.report.tables import fit_table
-
         table(*fit_table(result.figures), marked=(~result.figures["matched"]).to_list())
         say("")
         say(f"{result.conclusion} Wrote {out}{f' and {out.stem}.html' * report}.")

@@ -1,15 +1,17 @@
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import polars as pl
 
 import cpc
 from cpc import defaults
 from cpc.cli.display import run, say, say_notes, table
 from cpc.cli.options import AS_OF, INPUT, REISSUE_COST, Input, Json, Out, optional, passes_on, preset
 from cpc.text import counted, printable
-
-if TYPE_CHECKING:
-    from cpc.api.detection import Detection
+lazy from cpc.api.detection import Detection
+lazy from cpc.detection import wording
+lazy from cpc.report.tables import findings_table, suspects_table
 
 _FINDINGS_SHOWN, _ALERTS_DETAILED = 3, 10
 
@@ -47,11 +49,6 @@ def command(source: Input, json: Json = False, out: Out = None, **options: Any) 
 
 
 def _show(result: Detection) -> None:
-    import polars as pl
-
-    from cpc.detection import wording
-    from cpc.report.tables import findings_table, suspects_table
-
     say(result.conclusion, "bold")
     table(*suspects_table(result.suspects), marked=result.suspects["alert"].to_list())
     for row in result.alerts.head(_ALERTS_DETAILED).iter_rows(named=True):

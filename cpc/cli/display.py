@@ -5,14 +5,18 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+from typing import Any, TextIO, TypeVar
+
+lazy from rich import box
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from cpc.masking import knowing, masked
 from cpc.progress import listener
 from cpc.text import printable
-
-if TYPE_CHECKING:
-    from cpc.api.results import Result
+lazy from cpc.api.results import Result
 
 R = TypeVar("R", bound="Result")
 _QUIET_SECONDS, _LOG_EVERY_SECONDS = 1, 10
@@ -29,9 +33,6 @@ def run[R: "Result"](work: Callable[[], R], show: Callable[[R], None], as_json: 
 
 
 def say(text: str, style: str = "") -> None:
-    from rich.console import Console
-    from rich.text import Text
-
     Console(soft_wrap=not sys.stdout.isatty()).print(Text(printable(text), style))
 
 
@@ -39,11 +40,6 @@ def table(
     headers: Sequence[str], rows: Sequence[Sequence[object]], title: str = "", marked: Sequence[bool] = ()
 ) -> None:
     """Columns that are empty throughout are left out. A header that starts with > is aligned right."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     if not rows:
         return
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
@@ -110,9 +106,6 @@ def _watching() -> Iterator[None]:
 
 @contextmanager
 def _bar() -> Iterator[Callable[[str, int, int], None]]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(file=sys.__stderr__), transient=True, redirect_stdout=False) as progress:
         task = progress.add_task("Reading", total=None)

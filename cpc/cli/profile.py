@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -7,9 +7,8 @@ import cpc
 from cpc.cli.display import run, say, table
 from cpc.cli.options import INPUT, Input, Json, passes_on
 from cpc.text import counted
-
-if TYPE_CHECKING:
-    from cpc.api.profiling import Profiling
+lazy from cpc.api.profiling import Profiling
+lazy from cpc.report.tables import patterns_table, profile_table
 
 
 @passes_on(**INPUT)
@@ -22,8 +21,6 @@ def command(
     """Sum up real data in figures that can leave the building."""
 
     def show(result: Profiling) -> None:
-        from cpc.report.tables import patterns_table, profile_table
-
         profile = result.profile
         table(*profile_table(profile.figures))
         table(*patterns_table(profile.patterns))

@@ -1,12 +1,11 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cpc
 from cpc import defaults
 from cpc.cli.display import run, say, say_notes, table
 from cpc.cli.options import AS_OF, DESK, INPUT, SEED, Input, Json, optional, passes_on, preset
-
-if TYPE_CHECKING:
-    from cpc.api.queueing import Queue
+lazy from cpc.api.queueing import Queue
+lazy from cpc.detection.wording import suspect_label
 
 
 @passes_on(
@@ -23,8 +22,6 @@ def command(source: Input, json: Json = False, **options: Any) -> None:
 
 
 def _show(result: Queue) -> None:
-    from cpc.detection.wording import suspect_label
-
     say(result.conclusion, "bold")
     table(
         [">#", "check", "why"],

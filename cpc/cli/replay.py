@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -6,9 +6,9 @@ import cpc
 from cpc import defaults
 from cpc.cli.display import run, say, table
 from cpc.cli.options import COMPUTE, DESK, REISSUE_COST, SEED, Json, Out, ScenarioName, Set, passes_on, preset
-
-if TYPE_CHECKING:
-    from cpc.api.replaying import Replay
+lazy from cpc.api.replaying import Replay
+lazy from cpc.report.tables import replay_table
+lazy from cpc.scenario.loading import parse_overrides
 
 
 @passes_on(
@@ -32,14 +32,10 @@ def command(
     **options: Any,
 ) -> None:
     """Walk worlds day by day through the queue, and count what each policy saves."""
-    from cpc.scenario.loading import parse_overrides
-
     policies, overrides = policy or defaults.REPLAYED_POLICIES, parse_overrides(set or [])
     run(lambda: cpc.replay(scenario, policies, overrides=overrides, out=out, **options), _show, json)
 
 
 def _show(result: Replay) -> None:
-    from cpc.report.tables import replay_table
-
     say(result.conclusion, "bold")
     table(*replay_table(result.rows))

@@ -1,13 +1,11 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 import cpc
 from cpc.cli.display import run, table
 from cpc.cli.options import Json
-
-if TYPE_CHECKING:
-    from cpc.api.catalogue import Catalogue
+lazy from cpc.api.catalogue import Catalogue
 
 
 def command(

@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -6,9 +6,10 @@ import cpc
 from cpc import defaults
 from cpc.cli.display import run, say, table
 from cpc.cli.options import INPUT, SEED, Json, Out, Set, optional, passes_on, preset, switch
-
-if TYPE_CHECKING:
-    from cpc.api.screening import Screening
+lazy from cpc.api.screening import Screening
+lazy from cpc.detection.methods import BUILT_IN
+lazy from cpc.report.tables import boards, failure_map_table, failures, leaderboard_table, power_table
+lazy from cpc.scenario.loading import parse_overrides, parse_sweeps
 
 _BOARDS_SHOWN = 3
 
@@ -43,16 +44,11 @@ def command(
     **options: Any,
 ) -> None:
     """Score detection methods on simulated worlds. A Python plug-in is trusted code: it runs with your rights."""
-    from cpc.detection.methods import BUILT_IN
-    from cpc.scenario.loading import parse_overrides, parse_sweeps
-
     options |= {"sweep": parse_sweeps(sweep or []), "overrides": parse_overrides(set or [])}
     run(lambda: cpc.screen(scenarios, method or BUILT_IN, out=out, **options), _show, json)
 
 
 def _show(result: Screening) -> None:
-    from cpc.report.tables import boards, failure_map_table, failures, leaderboard_table, power_table
-
     board = result.leaderboard
     if len(by_scenario := boards(board)) <= _BOARDS_SHOWN:
         for label, rows in by_scenario.items():

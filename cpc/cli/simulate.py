@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -8,9 +8,8 @@ from cpc import defaults
 from cpc.cli.display import run, say
 from cpc.cli.options import COMPUTE, SEED, Json, ScenarioName, Set, passes_on, preset
 from cpc.text import counted
-
-if TYPE_CHECKING:
-    from cpc.api.simulation import Simulation
+lazy from cpc.api.simulation import Simulation
+lazy from cpc.scenario.loading import parse_overrides
 
 
 @passes_on(seed=SEED, format=preset(defaults.FILE_FORMAT, "parquet, csv or jsonl.", "NAME"), **COMPUTE)
@@ -26,7 +25,6 @@ def command(
     **options: Any,
 ) -> None:
     """Simulate a world of cards, merchants and fraud."""
-    from cpc.scenario.loading import parse_overrides
 
     def show(result: Simulation) -> None:
         say(

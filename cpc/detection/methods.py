@@ -14,6 +14,7 @@ from cpc.detection.scores import SCORES
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, suggestion
 from cpc.plugins import blamed_on, fingerprint, from_source, installed
+lazy from cpc.detection.scan.method import scan
 
 Scorer = Callable[[pl.LazyFrame], pl.DataFrame]
 MethodSource = str | Path | Scorer
@@ -57,8 +58,6 @@ def run_method(method: Method, engine: Engine, settings: Settings) -> Ranking:
 
 
 def _run_scan(engine: Engine, settings: Settings) -> Ranking:
-    from cpc.detection.scan.method import scan  # numba takes a third of a second to import
-
     return scan(engine, settings)
 
 

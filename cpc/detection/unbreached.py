@@ -1,12 +1,8 @@
 """What an ordinary period of some data looks like: its full days, and the cards that no alerted breach exposed."""
 
-from typing import TYPE_CHECKING
-
 from cpc.engine.base import Engine
 from cpc.ingest.period import period_of
-
-if TYPE_CHECKING:
-    from cpc.detection.scan.overview import Overview
+lazy from cpc.detection.scan.overview import Overview, overview
 
 
 def define_ordinary(engine: Engine, rows: str) -> tuple[int, int]:
@@ -18,8 +14,6 @@ def define_ordinary(engine: Engine, rows: str) -> tuple[int, int]:
 
 def define_unexposed(engine: Engine) -> Overview:
     """Define `exposed`: the cards of the alerts in `ordinary`. And `unexposed`: the rows of all others."""
-    from cpc.detection.scan.overview import overview
-
     engine.define("transactions", "SELECT * FROM ordinary")
     found = overview(engine)
     engine.register("alerted", found.alerts)

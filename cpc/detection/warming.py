@@ -2,15 +2,15 @@
 
 import threading
 
+lazy import numpy as np
+
+lazy from cpc.detection.scan.model.likelihood import window_sums
+
 
 def warm_up_scan() -> None:
     threading.Thread(target=_load_a_kernel).start()
 
 
 def _load_a_kernel() -> None:
-    import numpy as np
-
-    from cpc.detection.scan.model.likelihood import window_sums
-
     tick = np.zeros(1, np.int32)
     window_sums(tick, tick, np.zeros((2, 2)), np.zeros((2, 2), int))

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+lazy import duckdb
+lazy from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from cpc.engine.tasks import available_cores
 from cpc.errors import CpcError, require, suggestion
@@ -34,8 +36,6 @@ class Compute:
 
     @property
     def memory_bytes(self) -> int | None:
-        from pydantic import ByteSize, TypeAdapter, ValidationError
-
         try:
             return int(TypeAdapter(ByteSize).validate_python(self.memory_limit)) if self.memory_limit else None
         except ValidationError:
@@ -118,8 +118,6 @@ def select_list(columns: Mapping[str, str]) -> str:
 
 
 def literal(value: object) -> str:
-    import duckdb
-
     return str(duckdb.ConstantExpression(value))
 
 

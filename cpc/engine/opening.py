@@ -6,15 +6,13 @@ from functools import partial
 
 from cpc.engine.base import Compute, Engine
 from cpc.engine.tasks import Mapper, on_threads
+lazy from cpc.engine.duck import DuckEngine
+lazy from cpc.engine.spark import SparkEngine
 
 
 def open_engine(compute: Compute) -> closing[Engine]:
     if compute.engine == "spark":
-        from cpc.engine.spark import SparkEngine
-
         return closing(SparkEngine(compute))
-    from cpc.engine.duck import DuckEngine
-
     return closing(DuckEngine(compute))
 
 
@@ -22,8 +20,6 @@ def open_engine(compute: Compute) -> closing[Engine]:
 def open_mapper(compute: Compute) -> Iterator[Mapper]:
     """For work that needs no SQL."""
     if compute.engine == "spark":
-        from cpc.engine.spark import SparkEngine
-
         with closing(SparkEngine(compute)) as engine:
             yield engine.map
     else:

@@ -14,10 +14,16 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+lazy from py4j.protocol import Py4JError
+lazy from pyspark.errors import PySparkException
+lazy from pyspark.sql import SparkSession, functions
+lazy from pyspark.sql.utils import is_remote
+lazy from sqlglot.errors import SqlglotError
 
 from cpc.engine.base import Compute, Engine, QueryError, is_spark_frame, literal
 from cpc.engine.duck import DuckEngine, check_one_select, file_list
 from cpc.errors import CpcError, require
+lazy from cpc.engine.dialect import check_confined, for_spark
 
 _LEAST_DRIVER_MIB = 4_096
 _SESSION = {
@@ -70,8 +76,6 @@ class SparkEngine(Engine):
             return pl.DataFrame(self._frame(sql).toArrow())
 
     def confined_query(self, sql: str, step: str, table: str, views: dict[str, str]) -> pl.DataFrame:
-        from cpc.engine.dialect import check_confined
-
         check_one_select(sql, step)
         with _explained(step):
             check_confined(sql, step, {table, *views})
@@ -93,8 +97,6 @@ class SparkEngine(Engine):
             self._name(name, frame)
 
     def register_parquet(self, name: str, paths: Sequence[Path]) -> None:
-        from pyspark.sql import functions
-
         with _explained(f"Reading {paths[0]}"):
             frame = self.session.read.parquet(*(str(path.absolute()) for path in paths))
             places = functions.lit([os.path.abspath(path) for path in paths])
@@ -142,8 +144,6 @@ class SparkEngine(Engine):
         self._views.add(name)
 
     def _frame(self, sql: str) -> Any:
-        from cpc.engine.dialect import for_spark
-
         return self.session.sql(for_spark(sql, self._prefix, self._views))
 
 
@@ -156,15 +156,11 @@ def _attempt(task: Callable[[Any], Any], item: Any) -> Any:
 
 def _uses_spark_connect(compute: Compute) -> bool:
     """Whether a Connect session is running, or pyspark would start one."""
-    from pyspark.sql.utils import is_remote
-
     is_asked_for = "SPARK_REMOTE" in os.environ or os.environ.get("SPARK_API_MODE", "").lower() == "connect"
     return is_remote() or is_asked_for or (compute.master or "").startswith("sc://")
 
 
 def _session(compute: Compute) -> Any:
-    from pyspark.sql import SparkSession
-
     if running := SparkSession.getActiveSession():
         if compute.master and (master := running.conf.get("spark.master")) != compute.master:
             raise CpcError(f"A Spark session is already running at {master}. Stop it, or leave out master.")
@@ -190,10 +186,6 @@ def _session(compute: Compute) -> Any:
 
 @contextmanager
 def _explained(step: str) -> Iterator[None]:
-    from py4j.protocol import Py4JError
-    from pyspark.errors import PySparkException
-    from sqlglot.errors import SqlglotError
-
     try:
         yield
     except (PySparkException, Py4JError, SqlglotError) as error:

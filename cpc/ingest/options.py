@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+lazy import tomli_w
+
 from cpc.decoding import read_text
 from cpc.errors import CpcError, check_version, require, suggestion
 from cpc.ingest.values.dates import order_of
@@ -88,8 +90,6 @@ def load_mapping(path: str | Path) -> tuple[Columns, Columns]:
 
 
 def save_mapping(path: str | Path, columns: Columns, claims: Columns) -> None:
-    import tomli_w
-
     settings: dict[str, Any] = {"format_version": _FORMAT_VERSION, **columns.given()}
     if claims.given():
         settings["claims"] = claims.given()

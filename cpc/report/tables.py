@@ -1,14 +1,12 @@
 """Results as rows of text, for the terminal and the page alike. A header that starts with > is aligned right."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from cpc.detection import wording
-
-if TYPE_CHECKING:
-    from cpc.screening.leaderboard import Leaderboard
+lazy from cpc.screening.leaderboard import Leaderboard
 
 Row = dict[str, Any]
 Table = tuple[list[str], list[list[str]]]

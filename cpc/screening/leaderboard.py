@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import isotonic_regression
 
 from cpc.intervals import mean_interval, worlds_needed
 from cpc.screening.racing import MARGIN
@@ -162,8 +163,6 @@ def _victims_needed(results: list[Row]) -> list[Row]:
 
 def crossing(curve: list[tuple[float, float]]) -> Row:
     """Where a power curve, made monotone, reaches 80%: between two of its points, or beyond an end of the sweep."""
-    from scipy.optimize import isotonic_regression
-
     victims, rates = np.array(curve).T
     rates = isotonic_regression(rates).x
     if rates[-1] < POWER:

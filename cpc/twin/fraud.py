@@ -8,6 +8,9 @@ from cpc.engine.base import Engine
 from cpc.tables import DAY_MICROSECONDS, DAY_SECONDS, scalar
 from cpc.twin.document import LEAST_MERCHANTS, Figures, Patterns, merchant_count
 from cpc.twin.tallies import DOMINANT
+lazy from cpc.detection.scan.causes.own_customers import Outlets
+lazy from cpc.detection.scan.data.portfolio import Portfolio
+lazy from cpc.detection.scan.model.intervals import RiskIntervals
 
 _TEST_DAYS, _CLOSED_AFTER_DAYS = 4, 25
 _CLEAR_EXCESS = 10  # log likelihood ratio
@@ -100,10 +103,6 @@ def _closing(frauds: pl.DataFrame, honest: pl.DataFrame, last_day: float, least:
 
 def _as_scan_sees_them(engine: Engine) -> tuple[pl.DataFrame, int]:
     """The merchants that cheat their own customers, and the longest gap in days within one episode of fraud."""
-    from cpc.detection.scan.causes.own_customers import Outlets  # numba is slow to import
-    from cpc.detection.scan.data.portfolio import Portfolio
-    from cpc.detection.scan.model.intervals import RiskIntervals
-
     portfolio = Portfolio.read(engine)
     assert portfolio is not None, "a profile needs merchants"
     outlets = Outlets(portfolio)

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import lsq_linear
 
 from cpc.engine.base import Engine
 from cpc.engine.tasks import available_cores, on_threads
@@ -74,8 +75,6 @@ def habit_slopes(knobs: Knobs, seed: int) -> Array:
 
 def stepped(knobs: Knobs, start: Knobs, slopes: Array, got: Figures, pace: float, counts_fixed: bool) -> Knobs:
     """One damped Gauss-Newton step, within each knob's range. Small counts move in jumps, so they are settled first."""
-    from scipy.optimize import lsq_linear
-
     habits, here = _HABITS.values(), _position(knobs)
     least, most = np.array([[habit.position(end) for end in habit[:2]] for habit in habits]).T
     steps, measured = np.array([(habit.step, habit.is_measured) for habit in habits]).T

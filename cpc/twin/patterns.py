@@ -1,7 +1,5 @@
 """What misleads detectors: towns, waves and risky merchants. Too noisy to fit, they are taken over as measured."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
@@ -9,9 +7,7 @@ from cpc.engine.base import Engine
 from cpc.tables import scalar
 from cpc.twin.document import LEAST_CARDS, Figures, Patterns, merchant_count
 from cpc.twin.tallies import Tallies
-
-if TYPE_CHECKING:
-    from cpc.detection.scan.overview import Customers, Overview
+lazy from cpc.detection.scan.overview import Customers, Overview
 
 _LEAST_RISE, _LEAST_SHOPS = 2, 8
 _LOCAL = 0.3  # how far a merchant's main town is on the way from chance to all of its trade

@@ -1,16 +1,12 @@
 """Kinds of consumer, from one pass of the sketch over cards' habits."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
 from cpc.seeds import stream
 from cpc.tables import Array
 from cpc.twin.document import LEAST_CARDS, Figures
-
-if TYPE_CHECKING:
-    from cpc.twin.sketch import Sketch
+lazy from cpc.twin.sketch import Sketch
 
 SEGMENTS, _BATCH = 6, 10_000
 
@@ -35,8 +31,6 @@ def as_points(habits: pl.DataFrame) -> Array:
 
 
 def sketched(points: Array) -> Sketch:
-    from cpc.twin.sketch import Sketch  # numba loads in the background until now
-
     sketch = Sketch(SEGMENTS, points.shape[1], stream(0, "sketch"))
     for batch in np.array_split(points, len(points) // _BATCH + 1):
         sketch.add(batch)

@@ -36,7 +36,7 @@ def spending_figures(tallies: Tallies, habits: pl.DataFrame, least: int) -> tupl
         **{name: _mean_share(habits[name]) for name in timing},
         **habit_figures(tallies),
     }
-    curves = {
+    curves: dict[str, list[tuple[float, float]]] = {
         "card activity": list(zip(quantiles, activity, strict=True)),
         "merchant size": _size_curve(sizes, tallies.visits, least),
         "hourly rhythm": _shares(hours, np.ones(24), 0),

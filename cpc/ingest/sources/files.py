@@ -7,8 +7,10 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+lazy import zipfile
 
 import polars as pl
+lazy import fastexcel
 
 from cpc.decoding import encoding_of
 from cpc.errors import CpcError, require
@@ -89,10 +91,6 @@ def _as_utf8(label: str, path: Path, scratch: Path) -> Path:
 
 def _sheets(label: str, path: Path, scratch: Path, notes: list[str]) -> Iterator[tuple[str, Path]]:
     """The name of each visible sheet, and a copy as CSV."""
-    import zipfile
-
-    import fastexcel
-
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
+lazy import nanoarrow
 
 from cpc.engine.base import Engine, QueryError, identifier, is_spark_frame, literal, literals, select_list
 from cpc.engine.duck import file_list
@@ -91,8 +92,6 @@ def _parquet(engine: Engine, name: str, files: list[File]) -> list[Raw]:
 
 def _parquet_zones(file: File) -> dict[str, str | None]:
     """Parquet itself holds only UTC. Writers keep each column's zone in an Arrow schema beside it."""
-    import nanoarrow
-
     with file.path.open("rb") as content:
         stored = pl.read_parquet_metadata(content).get("ARROW:schema")
     fields = nanoarrow.ArrayStream.from_readable(base64.b64decode(stored)).schema.fields if stored else []

@@ -64,7 +64,7 @@ class Background:
     @cached_property
     def kind_shares(self) -> Array:
         counts = np.bincount(self.intervals.episodes.kind, minlength=len(FraudKind))
-        return counts / max(counts.sum(), 1)
+        return counts / max(int(counts.sum()), 1)
 
     @property
     def all_expected(self) -> float:
