@@ -83,7 +83,7 @@ def test_the_tables_are_written_when_the_report_fails(tmp_path, rows, monkeypatc
     monkeypatch.setattr("cpc.report.charts.bars", lambda *_: 1 / 0)
     with pytest.raises(CpcError, match="could not be drawn"):
         cpc.detect(rows, method="llr", out=tmp_path)
-    assert set(contents(tmp_path)) == {"result.json", "suspects.csv", "cards-at-risk.csv"}
+    assert set(contents(tmp_path)) == {"result.json", "suspects.csv", "cards-at-risk.csv", "evidence.csv"}
 
 
 def test_a_file_with_windows_line_ends_is_still_cpcs_own(tmp_path):
