@@ -44,7 +44,7 @@ def _ranking(search: Search, settings: Settings) -> Ranking:
     found = [Listed(one) for one in ranked_leaks(judged, settings.top, portfolio)]
     alerts, others = [one for one in found if one.is_alert], [one for one in found if not one.is_alert]
     known, known_notes = list_known(search)
-    notes = [*search.notes, *known_notes]
+    notes = [*portfolio.notes, *search.notes, *known_notes]
     if portfolio.frauds["card"].n_unique() > 0.95 * len(portfolio.cards):
         notes.append(_ONLY_VICTIMS)
     return replace(

@@ -44,8 +44,9 @@ class RiskyCommunity(Cause):
 def _fit(cause: Cause, exposure: Exposure, prior: float, model: Model) -> Fit:
     background, episode = model.background, exposure.episode[exposure.victims]
     expected = background.expected(exposure.interval, exposure.since, exposure.until) @ exposure.weight.astype(float)
-    ratio = background.hazard[episode] / model.hazard[episode]
+    usual = background.hazard[episode] * (exposure.since < exposure.until)[exposure.victims]
+    ratio = usual / model.hazard[episode]
     terms = np.log1p(_EXCESS[:, None] * ratio).sum(axis=1) - _EXCESS * expected + _LOG_PRIOR
     log_factor = float(np.logaddexp.reduce(terms))
-    hazard = np.exp(terms - log_factor) @ _EXCESS * background.hazard[episode]
+    hazard = np.exp(terms - log_factor) @ _EXCESS * usual
     return Fit(cause, log_factor + math.log(prior), exposure, 0, model.intervals.length - 1, given_hazard=hazard)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from cpc.detection.entry_modes import REMOTE, Mode, read_modes
+from cpc.detection.scan.data.common_period import CommonPeriod
 from cpc.detection.scan.data.queries import Queries
 from cpc.detection.scan.data.sites import Sites
 from cpc.detection.scan.data.timeline import Timeline
@@ -29,12 +30,13 @@ class Portfolio:
     guessed: pl.DataFrame  # card: numbers that were never approved, and so may be no cards at all
     units: pl.DataFrame  # merchant, terminal, entry_mode, mode, chain, name, region, number, n, first, last
     sites: Sites
-    frauds: pl.DataFrame  # card (its number), shop (its merchant's site), tick, mode, amount, currency, report_days
+    frauds: pl.DataFrame  # card (its number), shop, tick, moment, mode, amount, currency, report_days
+    notes: list[str]
 
     @classmethod
-    def read(cls, engine: Engine) -> Portfolio | None:
-        """None where no row names a merchant."""
-        queries = Queries(engine)
+    def read(cls, engine: Engine, within: CommonPeriod | None = None) -> Portfolio | None:
+        """None where no row names a merchant. Where victims have a longer history, it is read again without that."""
+        queries = Queries(engine, within or CommonPeriod())
         units = queries.units()
         period = period_of(engine)
         if period is None or not units["merchant"].count():
@@ -49,20 +51,28 @@ class Portfolio:
         cards = queries.cards([value for value, mode in modes.items() if mode in REMOTE])
         # An export of declined rows alone has no approved card to tell guesses from.
         is_guessed = (pl.col("approved") == 0) & (pl.col("approved").max() > 0)
-        guessed, cards = cards.filter(is_guessed), _numbered(cards.filter(~is_guessed), timeline, ["card"])
+        guessed, cards, frauds = cards.filter(is_guessed), cards.filter(~is_guessed), queries.frauds(timeline)
+        if within is None:
+            within = CommonPeriod.of(cards, frauds)
+            if within.is_shorter:
+                return cls.read(engine, within)
+        cards = _numbered(cards.drop("last_honest_moment"), timeline, ["card"])
         for count, most, what in ((len(sites), MAX_SITES, "merchants and terminals"), (len(cards), MAX_CARDS, "cards")):
             require(count <= most, f"scan is limited to {most:,} {what}. Narrow the data with --where.")
 
         frauds = (
-            queries.frauds(timeline)
-            .join(cards.select("card", "number"), on="card")
+            frauds.join(cards.select("card", "number"), on="card")
             .join(sites.merchants.select("merchant", shop="site"), on="merchant", how="left")
-            .select("shop", "amount", "currency", "report_days", card="number", tick="tick", mode=_mode(modes))
+            .select(
+                "shop", "moment", "amount", "currency", "report_days", card="number", tick="tick", mode=_mode(modes)
+            )
             .cast({"tick": pl.Int32})
-            .sort("card", "tick", "amount", "shop", "mode", "currency", "report_days")
+            .sort("card", "moment", "amount", "shop", "mode", "currency", "report_days")
         )
-        today = timeline.ticks_of(None, to_date(period.last_day))[1]
-        return cls(queries, timeline, today, cards, guessed, units, sites, frauds)
+        today = timeline.ticks_of(None, to_date(min(period.last_day, within.last_day or period.last_day)))[1]
+        return cls(
+            queries, timeline, today, cards, guessed, units, sites, frauds, [within.note] if within.is_shorter else []
+        )
 
     @property
     def unit_keys(self) -> pl.DataFrame:

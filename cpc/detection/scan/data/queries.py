@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from cpc.detection.scan.data.common_period import CommonPeriod
 from cpc.detection.scan.data.timeline import Timeline
 from cpc.engine.base import Engine, literals
 from cpc.tables import DAY_MICROSECONDS
@@ -16,8 +17,8 @@ _MOST_COMMUNITIES = 1_000
 class Queries:
     """A unit is the finest source of purchases that the data names: a merchant, by terminal and by entry mode."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, period: CommonPeriod) -> None:
+        self.engine, self.rows = engine, _rows_in(period)
         self.columns = engine.columns("transactions")
         self.unit_keys = self._present("merchant", "terminal", "entry_mode")
 
@@ -25,7 +26,7 @@ class Queries:
         keys = ", ".join(self.unit_keys)
         facts = "".join(f", max({name}) AS {name}" for name in self._present("chain", "name", "region"))
         return self.engine.query(
-            f"SELECT {keys}, {_SUMMARY}{facts} FROM transactions GROUP BY {keys}", "Summarising merchants"
+            f"SELECT {keys}, {_SUMMARY}{facts} FROM {self.rows} t GROUP BY {keys}", "Summarising merchants"
         )
 
     def cards(self, remote_modes: list[str]) -> pl.DataFrame:
@@ -36,7 +37,9 @@ class Queries:
         if "declined" in self.columns:
             approved = "count(*) - count(CASE WHEN declined THEN 1 END)"
         return self.engine.query(
-            f"SELECT card, {_SUMMARY}, {remote} AS remote, {approved} AS approved FROM transactions GROUP BY card",
+            f"""SELECT card, {_SUMMARY}, {remote} AS remote, {approved} AS approved,
+                       max(CASE WHEN NOT fraud THEN moment END) AS last_honest_moment
+                FROM {self.rows} t GROUP BY card""",
             "Summarising cards",
         )
 
@@ -49,9 +52,10 @@ class Queries:
             report_days = f"epoch_us(reported_at) // {DAY_MICROSECONDS} - day"
         return self.engine.query(
             f"""SELECT card, merchant, {_tick(timeline)} + {timeline.fraud_shift} AS tick, {amount} AS amount,
+                       moment + {timeline.fraud_shift * timeline.step} AS moment,
                        coalesce({self._or_null("currency", "VARCHAR")}, '') AS currency,
                        {self._or_null("entry_mode", "VARCHAR")} AS entry_mode, {report_days} AS report_days
-                FROM transactions t WHERE fraud""",
+                FROM {self.rows} t WHERE fraud""",
             "Reading the fraud",
         )
 
@@ -61,7 +65,7 @@ class Queries:
         return self.engine.query(
             f"""SELECT merchant, tick, count(DISTINCT card) AS cards FROM (
                     SELECT t.merchant, t.card, {_tick(timeline)} AS tick
-                    FROM transactions t JOIN scan_cards c ON t.card = c.card WHERE t.declined
+                    FROM {self.rows} t JOIN scan_cards c ON t.card = c.card WHERE t.declined
                 ) v GROUP BY merchant, tick""",
             "Finding guessed card numbers",
         )
@@ -72,7 +76,7 @@ class Queries:
         return self.engine.query(
             f"""SELECT c.number AS card, t.merchant, count(*) AS purchases,
                       min({_tick(timeline)}) AS first_visit, max({_tick(timeline)}) AS last_visit
-               FROM transactions t JOIN scan_cards c ON t.card = c.card
+               FROM {self.rows} t JOIN scan_cards c ON t.card = c.card
                WHERE NOT t.fraud GROUP BY c.number, t.merchant""",
             "Reading cards' habits",
         )
@@ -83,7 +87,7 @@ class Queries:
         return self.engine.query(
             f"""SELECT card, max(n * {_MOST_COMMUNITIES} + community) % {_MOST_COMMUNITIES} AS community FROM (
                     SELECT t.card, m.community, count(*) AS n
-                    FROM transactions t JOIN scan_communities m ON t.merchant = m.merchant
+                    FROM {self.rows} t JOIN scan_communities m ON t.merchant = m.merchant
                     WHERE NOT t.fraud GROUP BY t.card, m.community
                 ) v GROUP BY card""",
             "Placing cards",
@@ -92,7 +96,7 @@ class Queries:
     def purchases(self, timeline: Timeline, cards: pl.DataFrame, units: pl.DataFrame) -> pl.DataFrame:
         """The honest purchases at these units, by the cards whose `draw` is below the unit's `share`."""
         amount = f"CAST({self._or_null('amount', 'DOUBLE')} AS FLOAT) AS amount"
-        sql = self._honest(timeline, cards, units, amount, "c.draw < u.share")
+        sql = self._honest(timeline, cards, units, f"{amount}, t.moment", "c.draw < u.share")
         return self.engine.query(sql, "Reading visits")
 
     def hold_victims_purchases(self, timeline: Timeline, cards: pl.DataFrame, units: pl.DataFrame, parts: int) -> None:
@@ -123,7 +127,7 @@ class Queries:
         same_unit = "".join(f" AND t.{key} IS NOT DISTINCT FROM u.{key}" for key in self.unit_keys[1:])
         return f"""
             SELECT c.number AS card, u.number AS unit, {_tick(timeline)} AS tick, {column}
-            FROM transactions t JOIN scan_units u ON t.merchant = u.merchant{same_unit}
+            FROM {self.rows} t JOIN scan_units u ON t.merchant = u.merchant{same_unit}
             JOIN scan_cards c ON t.card = c.card
             WHERE NOT t.fraud AND {condition}"""
 
@@ -132,6 +136,16 @@ class Queries:
 
     def _or_null(self, name: str, sql_type: str) -> str:
         return name if name in self.columns else f"CAST(NULL AS {sql_type})"
+
+
+def _rows_in(period: CommonPeriod) -> str:
+    """Frauds after the period stay, as in any export whose claims run on after its purchases."""
+    conditions = []
+    if period.first_day is not None:
+        conditions.append(f"day >= {period.first_day}")
+    if period.last_day is not None:
+        conditions.append(f"(fraud OR day <= {period.last_day})")
+    return f"(SELECT * FROM transactions WHERE {' AND '.join(conditions)})" if conditions else "transactions"
 
 
 def _tick(timeline: Timeline) -> str:

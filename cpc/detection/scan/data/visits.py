@@ -7,7 +7,7 @@ import numpy as np
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.tables import Array
 
-_COLUMNS = ("card", "tick", "unit", "shop", "terminal", "mode", "amount", "weight")
+_COLUMNS = ("card", "tick", "moment", "unit", "shop", "terminal", "mode", "amount", "weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,7 @@ class Visits:
     is_sample: bool
     card: Array
     tick: Array
+    moment: Array
     unit: Array
     shop: Array
     terminal: Array  # its site, or NONE
@@ -56,7 +57,7 @@ def read_visits(portfolio: Portfolio, wanted: list[int], most_rows: float = np.i
         portfolio.cards.select("card", "number", draw=draw),
         portfolio.unit_keys.with_columns(share=unit_shares).filter(unit_shares > 0),
     )
-    card, unit, tick, amount = (column.to_numpy() for column in purchases)
+    card, unit, tick, amount, moment = (column.to_numpy() for column in purchases)
     by_unit = np.argsort(unit.astype(np.min_scalar_type(len(unit_shares))), kind="stable")  # a radix sort, if small
     offsets = np.searchsorted(unit[by_unit], np.arange(len(unit_shares) + 1))
     shop_of, mode_of = sites.of_unit["merchant"], portfolio.units["mode"].to_numpy()
@@ -75,6 +76,7 @@ def read_visits(portfolio: Portfolio, wanted: list[int], most_rows: float = np.i
                 bool(share < 1),
                 card[rows],
                 tick[rows].astype(np.int32),
+                moment[rows],
                 unit[rows],
                 shop_of[unit[rows]],
                 terminal_of[unit[rows]],

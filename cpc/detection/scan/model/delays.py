@@ -62,7 +62,7 @@ class AfterVisit:
 
     def span(self, hypothesis: int, visit: Array) -> tuple[Array, Array]:
         """From when, and up to when, each visit's risk is raised."""
-        return visit + 1, visit + np.searchsorted(self._cumulative[:, hypothesis], 0.995) + 1
+        return visit, visit + np.searchsorted(self._cumulative[:, hypothesis], 0.995) + 1
 
     @cached_property
     def _cumulative(self) -> Array:
@@ -98,7 +98,7 @@ class OnCalendar:
         return np.where(waited >= 0, self.prior * np.exp(-np.abs(waited) / self.wait) / self.wait, 0)
 
     def density(self, visit: Array, tick: Array) -> Array:
-        return self._density[tick]
+        return self._density[tick] * (visit < tick)[:, None]
 
     def known(self, visit: Array, since: Array, until: Array) -> Array:
         return self._known_before[until] - self._known_before[since]
@@ -108,7 +108,7 @@ class OnCalendar:
         return np.maximum(np.minimum(tick[:, None], self.closes) - opens, 0) / (self.closes - self.opens)
 
     def span(self, hypothesis: int, visit: Array) -> tuple[Array, Array]:
-        return np.maximum(visit + 1, self.opens[hypothesis]), np.full(len(visit), self.closes[hypothesis])
+        return np.maximum(visit, self.opens[hypothesis]), np.full(len(visit), self.closes[hypothesis])
 
     @cached_property
     def _density(self) -> Array:

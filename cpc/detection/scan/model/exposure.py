@@ -20,6 +20,7 @@ class Exposure:
     """A row for each visit and each interval that it exposed.
 
     A window exposes a card once, from its first visit there: the one with `previous` < start <= `tick` <= end.
+    The hazard begins in the tick after, since a purchase just before a fraud is often the thief's own.
     """
 
     intervals: RiskIntervals
@@ -33,8 +34,10 @@ class Exposure:
 
     @classmethod
     def of(cls, visits: Visits, intervals: RiskIntervals) -> Exposure:
-        first = intervals.at(visits.card, visits.tick)
-        row, interval, previous = _expand(visits.card, visits.tick, first, intervals.following, intervals.leaves)
+        first = intervals.at_moment(visits.card, visits.moment)
+        row, interval, previous = _expand(
+            visits.card, visits.tick, visits.moment, first, intervals.following, intervals.leaves
+        )
         columns = (visits.tick[row], previous, visits.shop[row], visits.weight[row], interval != first[row])
         return cls(intervals, interval, *columns)
 
@@ -90,15 +93,24 @@ class Exposure:
 
 
 @kernel
-def _expand(card: Array, tick: Array, first: Array, following: Array, leaves: Array) -> tuple[Array, Array, Array]:
-    """For each card's first visit of a tick, and each interval with time left after it: row, interval, previous."""
+def _expand(
+    card: Array, tick: Array, moment: Array, first: Array, following: Array, leaves: Array
+) -> tuple[Array, Array, Array]:
+    """For each card's earliest visit of a tick, and each interval that lasts until it: row, interval, previous."""
     found, count = np.empty((3, MOST_INTERVALS * len(card)), np.int32), 0
     for row in range(len(card)):
         previous = tick[row - 1] if row and card[row - 1] == card[row] else NEVER
-        interval = first[row] if previous < tick[row] else -1
+        if previous == tick[row]:
+            continue
+        earliest, other = row, row + 1
+        while other < len(card) and card[other] == card[row] and tick[other] == tick[row]:
+            if moment[other] < moment[earliest]:
+                earliest = other
+            other += 1
+        interval = first[earliest]
         for _ in range(MOST_INTERVALS):
-            if interval < 0 or leaves[interval] <= tick[row]:
+            if interval < 0 or leaves[interval] < tick[row]:
                 break
-            found[0, count], found[1, count], found[2, count] = row, interval, previous
+            found[0, count], found[1, count], found[2, count] = earliest, interval, previous
             interval, count = following[interval], count + 1
     return found[0, :count].copy(), found[1, :count].copy(), found[2, :count].copy()

@@ -97,7 +97,7 @@ class Fit:
         """For these rows of `exposure`: from when, and up to when, the risk is raised."""
         visit = self.exposure.tick[rows]
         if self.posterior is None:
-            return visit + 1, np.full(len(rows), self.exposure.intervals.length)
+            return visit, np.full(len(rows), self.exposure.intervals.length)
         family, number = self.posterior.likelihood.grid.delay(self.posterior.delay)
         return family.span(number, visit)
 

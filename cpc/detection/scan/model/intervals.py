@@ -22,6 +22,7 @@ class Episodes:
 
     interval: Array  # the risk interval that it ended
     tick: Array
+    moment: Array  # of its first fraud
     kind: Array  # that of its last fraud, since the first is often only a test
     shop: Array  # where its first fraud took place, or NONE
     last_shop: Array
@@ -48,7 +49,7 @@ class RiskIntervals:
 
     @classmethod
     def of(cls, cards: pl.DataFrame, frauds: pl.DataFrame, length: int) -> RiskIntervals:
-        """`frauds` are in order of card and tick."""
+        """`frauds` are in order of card and time."""
         count, first, last = len(cards), cards["first"].to_numpy(), cards["last"].to_numpy()
         card, tick = frauds["card"].to_numpy(), frauds["tick"].to_numpy()
         honest = cards["n"].to_numpy() - np.bincount(card, minlength=count)
@@ -74,6 +75,7 @@ class RiskIntervals:
         episodes = Episodes(
             ended,
             tick[begins],
+            frauds["moment"].to_numpy()[begins],
             _KIND_OF_MODE[frauds["mode"].to_numpy()[ends]],
             frauds["shop"].fill_null(NONE).to_numpy()[begins],
             frauds["shop"].fill_null(NONE).to_numpy()[ends],
@@ -93,8 +95,12 @@ class RiskIntervals:
         return self.card[self.episodes.interval]
 
     def at(self, card: Array, tick: Array) -> Array:
-        """The interval that each visit belongs to, or NONE. A visit on the day of a fraud is too late to cause it."""
-        return _interval_at(card, tick, self.episode, self.leaves, self.following)
+        """The first interval whose fraud, if any, comes in a later tick than the visit; or NONE."""
+        return _interval_at(card, tick, self.episode, self.leaves[self.episodes.interval], self.following)
+
+    def at_moment(self, card: Array, moment: Array) -> Array:
+        """The first interval whose fraud, if any, comes after the visit, be it in the same tick; or NONE."""
+        return _interval_at(card, moment, self.episode, self.episodes.moment, self.following)
 
 
 def _activity(purchases: Array, span: Array) -> Array:
@@ -118,11 +124,11 @@ def episode_gap(card: Array, tick: Array, share: Array, last: Array) -> int:
 
 
 @kernel
-def _interval_at(card: Array, tick: Array, episode: Array, leaves: Array, following: Array) -> Array:
+def _interval_at(card: Array, time: Array, episode: Array, fraud_time: Array, following: Array) -> Array:
     found = np.empty(len(card), np.int32)
     for row in range(len(card)):
         interval = card[row]
-        while interval >= 0 and episode[interval] >= 0 and leaves[interval] <= tick[row]:
+        while interval >= 0 and episode[interval] >= 0 and fraud_time[episode[interval]] <= time[row]:
             interval = following[interval]
         found[row] = interval
     return found

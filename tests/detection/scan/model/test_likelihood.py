@@ -21,7 +21,7 @@ DAYS = 30
 
 def intervals_of(card, tick, length=DAYS, **cards):
     frauds = pl.DataFrame({"card": card, "tick": tick}, {"card": pl.Int32, "tick": pl.Int32}).sort("card", "tick")
-    frauds = frauds.with_columns(mode=0, shop=0, report_days=None)
+    frauds = frauds.with_columns(moment=pl.col("tick"), mode=0, shop=0, report_days=None)
     return RiskIntervals.of(pl.DataFrame({"first": 0, "last": length - 1, "remote": 0} | cards), frauds, length)
 
 
@@ -74,7 +74,7 @@ def test_the_average_matches_brute_force(seed):
         sorted(zip(rng.integers(0, 25, 70), rng.integers(0, DAYS, 70), strict=True)), np.int32
     ).T.copy()
     weight = np.where(intervals.episode[card] < 0, 1.0 + seed % 2, 1)
-    visits = Visits(0, np.zeros(1, int), False, card, tick, 0 * card, 0 * card, weight, weight)
+    visits = Visits(0, np.zeros(1, int), False, card, tick, tick, *[0 * card] * 4, weight, weight)
     windows, prior = grids.leak_windows(DAYS, 0, PRIORS)
     tried = np.sort(rng.choice(len(windows), 12, replace=False))
     delays = (
@@ -143,7 +143,7 @@ def test_the_reporting_delay_is_recovered_from_claims_that_are_cut_off():
     rng = np.random.default_rng(0)
     tick, wait = rng.integers(60, size=6000), rng.poisson(12, 6000)
     tick, wait = tick[tick + wait < 60], wait[tick + wait < 60]
-    episodes = Episodes(tick, tick, tick, tick, tick, wait.astype(float), 1)
+    episodes = Episodes(tick, tick, tick, tick, tick, tick, wait.astype(float), 1)
     share = reported_share(episodes, Timeline(DAY_MICROSECONDS, 0, 60, 0), today=59)
     np.testing.assert_allclose(share, stats.poisson.cdf(59 - np.arange(60), 12), atol=0.03)
 
@@ -153,7 +153,7 @@ def test_a_shared_place_is_evidence_only_beyond_chance():
 
     def factor(place):
         same = np.ones(len(place), int)
-        places = Places.of(Episodes(same, same, same, place, place, same, 1), np.arange(5))
+        places = Places.of(Episodes(same, same, same, same, place, place, same, 1), np.arange(5))
         return places.agreement(victims, everywhere, np.ones(4)).prod()
 
     # A likelihood ratio averages 1 where nothing is going on.
