@@ -38,7 +38,7 @@ class InputOptions(ComputeOptions, total=False):
     reported_at: str | None
     transaction_id: str | None
     terminal: str | None
-    group: str | None
+    group: str | Sequence[str] | None
     status: str | None
     entry_mode: str | None
     outcome: str | None

@@ -72,7 +72,7 @@ COMPUTE = {
 INPUT = {
     "card": optional("COL", "The card's column; several are separated by commas."),
     "merchant": optional("COL", "The merchant's id."),
-    "name": optional("COL", "The merchant's name, for display."),
+    "name": optional("COL", "The merchant's name, by which its ids are linked."),
     "time": optional("COL", "The date or timestamp; several are separated by commas."),
     "fraud": optional("COL", "The fraud flag."),
     "fraud_value": optional("TEXT", "The label that means fraud; all others then mean no fraud."),
@@ -82,7 +82,7 @@ INPUT = {
     "reported_at": optional("COL", "When the fraud was reported."),
     "transaction_id": optional("COL", "The transaction's id."),
     "terminal": optional("COL", "The terminal within a merchant."),
-    "group": optional("COL", "A chain, processor or vendor that many merchants share."),
+    "group": optional("COL", "A chain, processor or vendor that merchants share. Repeat it for more.", list[str]),
     "status": optional("COL", "The card's status; closed cards are never listed for reissue."),
     "closed_value": optional("TEXT", "The statuses that mean closed, separated by commas."),
     "outcome": optional("COL", "The response code or outcome; declined attempts lose no money."),

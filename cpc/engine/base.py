@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import polars as pl
@@ -53,6 +54,7 @@ class QueryError(CpcError):
 
 class Engine(ABC):
     compute: Compute
+    titles: Mapping[str, str] = MappingProxyType({})  # what the input calls the columns of its transactions
 
     @abstractmethod
     def query(self, sql: str, step: str = "A query") -> pl.DataFrame: ...

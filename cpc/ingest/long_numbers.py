@@ -6,23 +6,25 @@ from collections.abc import Mapping
 import polars as pl
 
 from cpc.errors import require
+from cpc.ingest.columns.roles import option
+from cpc.ingest.columns.vocabulary import GROUPS, sql_name
 from cpc.masking import CARD_SHAPE, LEAST_DIGITS, LongNumbers, is_card_number
 
 _FORMS, _JUDGED = 100, 40  # the commonest forms of a column's ids, and the ids of each whose check digits are tested
 
 
 def long_numbers(ids: Mapping[str, pl.Series], titles: Mapping[str, str]) -> LongNumbers:
-    """From the distinct ids and the column's name, by role. Merchants that are card numbers are refused."""
+    """From the distinct ids by role, and the titles by SQL column. Merchants that are card numbers are refused."""
     cards = ids["card"].str.extract_all(rf"\d{{{LEAST_DIGITS},}}").explode().drop_nulls()
     cards = cards.filter(~cards.str.starts_with("0"))
     found = []
-    for role in (role for role in ("merchant", "terminal", "group") if role in ids):
+    for role in (role for role in ("merchant", "terminal", *GROUPS) if role in ids):
         found.append(numbers := _numbers_in(ids[role]))
         valid = sum(map(_is_valid, numbers.filter(~pl.col("is_serial"))["number"].head(_JUDGED)))
-        is_named_card = re.search("(?i)card(?!.?acceptor)|^pan$", titles[role])
+        is_named_card = re.search("(?i)card(?!.?acceptor)|^pan$", titles[sql_name(role)])
         require(
             len(numbers) < max(10, len(ids[role]) / 2) or not (is_named_card or valid > _JUDGED / 4),
-            f"The {role} column holds card numbers. Check --card and --{role}.",
+            f"The {role.replace('_', ' ')} column holds card numbers. Check --card and {option(role)}.",
         )
         # Accounts and merchants may both be numbered from the same start.
         cards = cards.filter((cards.str.len_bytes() > LEAST_DIGITS) | ~cards.is_in(ids[role].implode()))

@@ -19,7 +19,7 @@ _SIGNATURE = "# cpc column mapping"
 
 @dataclass(frozen=True)
 class Columns:
-    """Column names and value spellings. `card` and `time` may name several columns, separated by commas."""
+    """Column names and value spellings. `card`, `time` and `group` may name several, separated by commas."""
 
     card: str | None = None
     merchant: str | None = None
@@ -64,7 +64,8 @@ class Columns:
         settings = {key.strip().replace("-", "_"): value for key, value in settings.items()}
         for key in settings:
             require(key in known, f"{source}: unknown key '{key}'. {suggestion(key, known)}")
-        return cls(**{k: ",".join(map(str, v)) if isinstance(v, list) else str(v) for k, v in settings.items()})
+        listed = {key: value if isinstance(value, list | tuple) else [value] for key, value in settings.items()}
+        return cls(**{key: ",".join(map(str, values)) for key, values in listed.items() if values})
 
 
 @dataclass(frozen=True)

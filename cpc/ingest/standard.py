@@ -5,23 +5,23 @@ import polars as pl
 from cpc.engine.base import Compute, Engine, identifier, select_list
 from cpc.engine.duck import DuckEngine
 from cpc.ingest.as_of import define_transactions
+from cpc.ingest.columns.groups import numbered_in_order
 from cpc.ingest.columns.roles import Form, choose
-from cpc.ingest.columns.vocabulary import TRANSACTIONS, sql_name
+from cpc.ingest.columns.vocabulary import GROUPS, TRANSACTIONS, sql_name
 from cpc.ingest.rows.refunds import without_refunds
 from cpc.ingest.values.labels import is_declined, is_refund, sort_labels
 from cpc.tables import DAY_MICROSECONDS
 
-PASSED_ON = ("name", "reported_at", "terminal", "group", "entry_mode", "category", "region", "online")
+PASSED_ON = ("name", "reported_at", "terminal", *GROUPS, "entry_mode", "category", "region", "online")
 
 
 def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
     """A local engine whose `loaded` and `transactions` are a simulated world's rows, which need no checks."""
     engine = DuckEngine(Compute(threads=threads))
     engine.register("world", rows)
-    chosen = {
-        role: names[0]
-        for role, names in choose(rows.head(100), Form("world", TRANSACTIONS), {}, "The world", []).items()
-    }
+    [choice] = numbered_in_order([choose(rows.head(100), Form("world", TRANSACTIONS), {}, "The world", [])])
+    chosen = {role: names[0] for role, names in choice.items()}
+    engine.titles = {sql_name(role): name for role, name in chosen.items()}
     columns = {name: identifier(name) for name in rows.columns}
     columns |= {sql_name(role): identifier(chosen[role]) for role in PASSED_ON if role in chosen}
     for role, flag, meaning in (("outcome", "declined", is_declined), ("transaction_type", "refund", is_refund)):

@@ -40,13 +40,14 @@ def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[In
     if from_world and reading.fraud_reports is None and (claims := Path(source, "claims.csv")).is_file():
         reading = replace(reading, fraud_reports=claims)
     table = _open(engine, source, reading, notes)
-    columns = {role: table.title(role) for role in table.chosen}
+    columns = table.titles()
+    engine.titles = {sql_name(role): table.title(role) for role in table.chosen}
     notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
     worker = engine_for(engine, table, reading)
     staged = stage(worker, table, notes, reading.where or "")
     check_masks(staged.ids["card"], table.title("card"), table.locate, notes)
     check_zeros(staged.ids["card"], table.locate)
-    numbers = long_numbers(staged.ids, columns)
+    numbers = long_numbers(staged.ids, engine.titles)
     rows = worker.count(staged.rows)
     agreement.check_spellings(worker, staged, rows)
 

@@ -9,7 +9,8 @@ from functools import cache
 import polars as pl
 
 from cpc.errors import require, suggestion
-from cpc.ingest.columns.vocabulary import CLOCK, COMBINED, DATE_PARTS, OWNER, Vocabulary, plain
+from cpc.ingest.columns.groups import named_groups
+from cpc.ingest.columns.vocabulary import CLOCK, COMBINED, DATE_PARTS, GROUPS, OWNER, Vocabulary, plain
 from cpc.ingest.values.ids import MASKED
 from cpc.ingest.values.labels import is_declined, is_refund
 from cpc.tables import scalar
@@ -25,7 +26,8 @@ _CARD_STATES = "open|active|closed|blocked|lost|stolen|reissued"
 
 def option(key: str, value: str = "") -> str:
     """How a user sets a role or a spelling of the transactions."""
-    return f"--{key.replace('_', '-')} {value}".strip()
+    flag = "group" if key in GROUPS else key.replace("_", "-")
+    return f"--{flag} {value}".strip()
 
 
 def recognised(header: Sequence[str], vocabulary: Vocabulary, named: Mapping[str, str]) -> int:
@@ -56,6 +58,8 @@ def choose(
     sample: pl.DataFrame, form: Form, named: Mapping[str, str], label: str, notes: list[str], last: Sequence[str] = ()
 ) -> Chosen:
     """The columns of each role that can be filled. Those in `last` fill only the roles that no other column does."""
+    if "group" in named:
+        named = {**named, **named_groups(named["group"], sample.columns)}
     chosen = {role: _named(names, role, sample.columns, label, form) for role, names in named.items()}
     own = [name for name in sample.columns if name not in last]
     for columns, (role, tiers) in itertools.product((own, sample.columns) if last else (own,), form.vocabulary.items()):
@@ -69,7 +73,7 @@ def choose(
             chosen[role] = _date_parts(free)
         elif len(found) > 1 and role not in COMBINED:
             doubt = f"{label}: the {role.replace('_', ' ')} could be {' or '.join(map(repr, found))}"
-            require(role in _NEVER_ASKED, f"{doubt}. Pass {form.option(role, 'COLUMN')}.")
+            require(role in (*_NEVER_ASKED, *GROUPS[1:]), f"{doubt}. Pass {form.option(role, 'COLUMN')}.")
             notes.append(f"{doubt}, so neither was read. {form.option(role, 'COLUMN')} names one.")
             chosen[role] = []
         elif found:

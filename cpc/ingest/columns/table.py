@@ -9,8 +9,9 @@ from typing import Any
 
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
+from cpc.ingest.columns.groups import numbered_in_order
 from cpc.ingest.columns.roles import Chosen, Form, choose, recognised
-from cpc.ingest.columns.vocabulary import COMBINED, plain
+from cpc.ingest.columns.vocabulary import COMBINED, GROUPS, plain
 from cpc.ingest.options import Columns
 from cpc.ingest.sources.raw import Raw, locate, open_raw
 
@@ -42,6 +43,13 @@ class Table:
     def title(self, role: str) -> str:
         return ",".join(self.chosen[role])
 
+    def titles(self) -> dict[str, str]:
+        """The value of each role's option that gives this choice of columns. All groups share one option."""
+        titles = {role: self.title(role) for role in self.chosen if role not in GROUPS[1:]}
+        if "group" in titles:
+            titles["group"] = ",".join(self.title(role) for role in GROUPS if role in self.chosen)
+        return titles
+
     def locate(self, value: str) -> str:
         return locate(self.raws, value)
 
@@ -60,7 +68,8 @@ def open_table(
     score = partial(recognised, vocabulary=form.vocabulary, named=named)
     raws = open_raw(engine, form.name, source, score, notes, other_files)
     raws = [raw for raw in raws if not raw.sample.is_empty()] or raws[:1]
-    table = Table(form, options, raws, [_choose(form, raw, named, preferred or {}, notes) for raw in raws])
+    choices = [_choose(form, raw, named, preferred or {}, notes) for raw in raws]
+    table = Table(form, options, raws, numbered_in_order(choices))
     for role in table.chosen:
         _check_parts_agree(table, role, notes)
     return table

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 Vocabulary = Mapping[str, Sequence[str]]
 
-IDS = ("card", "merchant", "terminal", "group")
+GROUPS = ("group", *(f"group_{number}" for number in range(2, 9)))  # one role for each column of groups
+IDS = ("card", "merchant", "terminal", *GROUPS)
 ROW_IDS = ("transaction_id", "reference")
 TIMES = ("time", "reported_at", "window_start", "window_end")
 COMBINED = ("outcome", "transaction_type")  # these take every column that fits, since any may mark a row
@@ -24,6 +25,16 @@ _REFERENCES = (  # that the card networks give a transaction
 )
 _WHEN = "(at|on|date|dt|time|datetime|timestamp|ts|day)"
 _ZONE = "(utc|gmt|local)?"
+# What merchants may share, after their chain. The card's side (its BIN, brand, network or issuer) is no group.
+_SHARED = (
+    "(merchant|payment|acquiring)?processor",
+    "(merchant)?(acquirer|acq|acquiring)(bank|institution|inst)?",
+    "(payment)?(gateway|serviceprovider)|psp",
+    "(payment)?(facilitator|aggregator)|payfac",
+    "(pos|terminal|software|possoftware)(vendor|provider)|pos(software|system)|(ecommerce|merchant)platform",
+    "merchantbrand|franchise|parent(merchant|company)|merchantparent",
+)
+_SHARED_BY_ID = ("(id|identifier|identificationcode|idcode)", "(bin|ica)", "(code|no|nbr|num|number)?", "name")
 
 # For each role, patterns for a name without case, spaces or punctuation. An earlier pattern beats a later one.
 TRANSACTIONS: Vocabulary = {
@@ -42,7 +53,12 @@ TRANSACTIONS: Vocabulary = {
         _TERMINAL,
         f"{_SHOP}?(description|descriptor)",
     ),
-    "name": (f"{_SHOP}(name|nm)|dba(name)?", _SHOP, f"{_SHOP}(description|descriptor)"),
+    "name": (
+        f"{_SHOP}(name|nm)|dba(name)?",
+        _SHOP,
+        f"{_SHOP}(description|descriptor)",
+        f"{_SHOP}name(and)?location|(statement|billing)?descriptor",
+    ),
     "time": (
         f"{_TX}?(timestamp|datetime|dttm|ts){_ZONE}|transdatetranstime|dateandtime",
         f"{_TX}(date|dt){_ZONE}",
@@ -76,6 +92,8 @@ TRANSACTIONS: Vocabulary = {
     "reference": _REFERENCES,
     "terminal": (_TERMINAL,),
     "group": (f"(merchant)?(chain|group)({_ID})?", "(merchant)?(chain|group)name"),
+    **{role: [f"({name}){end}" for end in _SHARED_BY_ID] for role, name in zip(GROUPS[1:], _SHARED, strict=False)},
+    **dict.fromkeys(GROUPS[1 + len(_SHARED) :], ()),  # only the user fills these
     "status": ("(card|account|acct)(status|state)", "status"),
     "outcome": (
         f"{_TX}?(response(code)?|respcode|result|outcome|decision|status)|(is)?(declined|approved)|approvalstatus",
@@ -111,4 +129,4 @@ def plain(name: str) -> str:
 
 def sql_name(role: str) -> str:
     """The role's column in SQL, where `group` and `time` are keywords."""
-    return {"group": "chain", "time": "happened"}.get(role, role)
+    return "happened" if role == "time" else role.replace("group", "chain")
