@@ -13,7 +13,6 @@ from cpc.api.results import ReportedResult, run_record
 from cpc.detection.methods import BUILT_IN, MethodSource
 from cpc.errors import require
 from cpc.masking import masked
-from cpc.progress import notice
 from cpc.scenario.loading import ScenarioSource
 from cpc.screening.background import prepare_background
 from cpc.screening.campaign import Campaign, Rules, contestants
@@ -82,8 +81,6 @@ def screen(
     journal = Journal.open(None if out is None else Path(out))
     with open_runner(compute, timeout) as runner:
         if background is not None:
-            if any(breach.entry_modes for variant in variants for breach in variant.scenario.breaches):
-                notice("Entry modes are left out of --background, so a planted breach captures every purchase.")
             with open_input(background, options) as opened:
                 own_data = prepare_background(opened.engine, runner.scratch)
                 read = opened.settings | {"notes": masked(opened.intake.notes())}

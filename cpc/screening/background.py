@@ -1,6 +1,5 @@
 """The user's own transactions, made ready for breaches to be planted in them."""
 
-import hashlib
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -11,11 +10,14 @@ from cpc.detection.unbreached import define_ordinary, define_unexposed
 from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.progress import notice
+from cpc.screening.provenance import file_digest
 from cpc.simulation.world import MAX_ROWS_IN_MEMORY
 from cpc.tables import to_date
 from cpc.text import counted
 
-_KEPT = ("amount", "reported_at", "terminal", "chain")
+_IDS = r"^(card|merchant|terminal|chain(_\d+)?)$"
+# Day numbers are worked out anew for each world. A card's status would be wrong on every planted victim.
+_LEFT_OUT = ("day", "moment", "closed")
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,10 @@ class Background:
 
     path: Path
     rows: int
-    cards: int
+    cards: int  # these are numbered first. Higher numbers were never approved, as are a BIN attack's guesses.
     start: date
     end: date
-    fingerprint: str
+    fingerprint: str | None
 
 
 def prepare_background(engine: Engine, folder: Path) -> Background:
@@ -37,18 +39,34 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
         f"--background has {counted(rows, 'row')} with a merchant; it needs 1 to {MAX_ROWS_IN_MEMORY:,}. "
         "Choose cards with --where.",
     )
-    period = define_ordinary(engine, "loaded")
+    first_day, last_day = define_ordinary(engine, "loaded")
     if breaches := define_unexposed(engine).breaches:
         notice(
             f"The background has {counted(breaches, 'breach', 'breaches')} of its own; the exposed cards are left out."
         )
-    kept = [name for name in _KEPT if name in engine.columns("loaded")]
-    unexposed = engine.local_frame("unexposed").select("card", "merchant", "timestamp", "fraud", *kept)
-    frame = (
-        unexposed.with_columns((pl.col("^(card|merchant|terminal|chain)$").rank("dense") - 1).cast(pl.Int32))
-        .sort("card", "timestamp", pl.exclude("card", "timestamp"))
-        .collect()
-    )
-    frame.write_parquet(path := folder / "background.parquet")
-    fingerprint = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Background(path, len(frame), frame["card"].n_unique(), to_date(period[0]), to_date(period[1]), fingerprint)
+    frame = engine.local_frame("unexposed").drop(_LEFT_OUT, strict=False).collect()
+    if not frame["fraud"].any():
+        notice("The background has no fraud, so the scenario's ordinary fraud is planted in it as well.")
+    frame = _with_names(frame).with_columns((pl.col(_IDS).rank("dense") - 1).cast(pl.Int32))
+    frame, cards = _guessed_numbers_last(frame)
+    frame = frame.sort("card", "timestamp", pl.exclude("card", "timestamp"))
+    path = folder / "background.parquet"
+    frame.write_parquet(path)
+    return Background(path, len(frame), cards, to_date(first_day), to_date(last_day), file_digest(path))
+
+
+def _guessed_numbers_last(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """The rows renumbered, and how many cards were ever approved. No fraud is planted on the other numbers."""
+    if "declined" not in frame.columns:
+        return frame, frame["card"].n_unique()
+    guessed = frame.select(pl.col("declined").fill_null(False).all().over("card")).to_series()
+    require(not guessed.all(), "Every row of --background was declined. A breach needs approved purchases.")
+    renumbered = (pl.struct(guessed.alias("guessed"), "card").rank("dense") - 1).cast(pl.Int32)
+    return frame.with_columns(card=renumbered), frame["card"].filter(~guessed).n_unique()
+
+
+def _with_names(frame: pl.DataFrame) -> pl.DataFrame:
+    """Where merchants go by their names, the names are kept beside the numbers that replace them."""
+    if "name" in frame.columns or frame["merchant"].dtype != pl.String:
+        return frame
+    return frame.with_columns(name="merchant")

@@ -11,7 +11,7 @@ def judge(suspects: pl.DataFrame, breaches: pl.DataFrame, merchants: int, top_k:
     guilty = breaches.explode("merchants").select(
         "breach", "leak_start", "leak_end", merchant=pl.col("merchants").cast(pl.String)
     )
-    listed = suspects.join(guilty, on="merchant", how="left", maintain_order="left")
+    listed = credited(suspects, guilty["merchant"]).join(guilty, on="merchant", how="left", maintain_order="left")
     alerts, has_alerts = listed.filter("alert"), suspects["alert"].count() > 0 or suspects.is_empty()
     measures: dict[str, float | None] = {"innocent_alert": float(alerts["breach"].has_nulls()) if has_alerts else None}
     if breaches.is_empty():
@@ -34,6 +34,14 @@ def judge(suspects: pl.DataFrame, breaches: pl.DataFrame, merchants: int, top_k:
         if suspects["window_start"].count()
         else None,
     }
+
+
+def credited(suspects: pl.DataFrame, guilty: pl.Series) -> pl.DataFrame:
+    """A suspect that covers several ids, at least half of which leaked, goes by the first of those that did."""
+    leaked = pl.col("merchants").list.filter(pl.element().is_in(guilty.implode()))
+    is_mostly_guilty = (leaked.list.len() > 0) & (2 * leaked.list.len() >= pl.col("merchants").list.len())
+    is_renamed = is_mostly_guilty & ~pl.col("merchant").is_in(guilty.implode())
+    return suspects.with_columns(merchant=pl.when(is_renamed).then(leaked.list.first()).otherwise("merchant"))
 
 
 def _first_hit(sizes: Array, hits: Array) -> tuple[Array, Array]:

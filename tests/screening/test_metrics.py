@@ -59,6 +59,15 @@ def test_alerts_and_windows():
     assert (got["innocent_alert"], got["alerted"], got["window_overlap"], got["average_precision"]) == (1, 1, 0.25, 0.5)
 
 
+@pytest.mark.parametrize(
+    ("merchant", "merchants", "credit"), [("2", "2456", 1), ("4", "4523", 1), ("4", "452", 0), ("4", "", 0)]
+)
+def test_a_suspect_is_credited_if_its_merchant_or_half_of_its_merchants_leaked(merchant, merchants, credit):
+    table = pl.DataFrame({"merchant": [merchant], "merchants": [list(merchants)], "score": 1, "alert": True})
+    got = judge(ranked(table, "test"), breaches([2, 3]), 10, 5)
+    assert (got["top1"], got["alerted"], got["innocent_alert"]) == (credit, credit, 1 - credit)
+
+
 def test_the_crossing_of_a_power_curve():
     assert crossing([(5, 0.2), (10, 0.7), (40, 0.9)])["victims_needed"] == 20
     assert crossing([(5, 0.2), (10, 0.7)])["victims_needed"] is None
