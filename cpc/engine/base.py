@@ -85,6 +85,9 @@ class Engine(ABC):
     def local_frame(self, relation: str) -> pl.LazyFrame:
         """All of a relation's rows, for Python code on this machine."""
 
+    def expect_input(self, size: int) -> None:  # noqa: B027
+        """Be told the input's size in bytes, which decides whether kept rows are held in memory or on disk."""
+
     @property
     def reader(self) -> Engine:
         """The engine that parses text files for this one."""

@@ -10,10 +10,12 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from cpc.engine.base import Compute, Engine, QueryError, identifier, literals, select_list
+from cpc.engine.base import Compute, Engine, QueryError, identifier, literal, literals, select_list
 from cpc.errors import require
 from cpc.scratch import scratch_folder
 
+LARGE_INPUT = 400_000_000  # bytes of text; the uncompressed tables of a smaller input take about a gigabyte
+_SCRATCH_DATABASE = "STORAGE_VERSION 'latest', RECOVERY_MODE no_wal_writes"  # it need not survive a crash
 _PLAIN_TYPE = re.compile(r"U?(TINY|SMALL|BIG)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|BOOLEAN|BLOB|DATE|TIMESTAMP.*")
 
 
@@ -70,6 +72,13 @@ class DuckEngine(Engine):
 
     def define(self, name: str, sql: str, keep: bool = False) -> None:
         self.execute(f"CREATE OR REPLACE {'TABLE' if keep else 'VIEW'} {name} AS {sql}", f"The step '{name}'")
+
+    def expect_input(self, size: int) -> None:
+        """Later tables go to a database file. DuckDB compresses those, so they take a tenth of the memory."""
+        if size > LARGE_INPUT:
+            path, step = literal(str(self.scratch() / "kept.duckdb")), "Making room for the input"
+            self.execute(f"ATTACH IF NOT EXISTS {path} AS kept ({_SCRATCH_DATABASE})", step)
+            self.execute("SET search_path = 'kept,memory'", step)
 
     def register(self, name: str, frame: Any) -> None:
         if isinstance(frame, pl.DataFrame):

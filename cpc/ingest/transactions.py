@@ -44,6 +44,7 @@ def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[In
     engine.titles = {sql_name(role): table.title(role) for role in table.chosen}
     notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
     worker = engine_for(engine, table, reading)
+    worker.expect_input(sum(file.text_size for raw in table.raws for file in raw.files))
     staged = stage(worker, table, notes, reading.where or "")
     check_masks(staged.ids["card"], table.title("card"), table.locate, notes)
     check_zeros(staged.ids["card"], table.locate)

@@ -26,6 +26,11 @@ class File:
     kind: str  # parquet, json, csv or sheet
     folders: tuple[str, ...]  # the names of those that the original lies in
 
+    @property
+    def text_size(self) -> int:
+        """About how many bytes it would take as CSV, of which Parquet takes a quarter."""
+        return self.path.stat().st_size * (4 if self.kind == "parquet" else 1)
+
 
 def prepare(original: Path, scratch: Path, notes: list[str]) -> Iterator[File]:
     """The readable form of a file: none if it is empty, and one per sheet of a workbook."""
