@@ -120,8 +120,8 @@ def test_a_chain_that_no_shop_would_show(towns):
     rows = towns.with_columns(processor=pl.col("merchant") % 20)
     for shop in range(37, 480, 40):
         rows = breached(rows, shop, used=0.12, seed=shop).with_columns(processor=pl.col("merchant") % 20)
-    assert not alerts(rows)
-    assert cpc.detect(rows, group="processor").alerts.select("kind", "group").rows() == [("group", "17")]
+    assert cpc.detect(rows, group="none").alerts.is_empty()
+    assert cpc.detect(rows).alerts.select("kind", "group").rows() == [("group", "17")]
 
 
 def test_one_terminal_of_a_merchant(towns):
