@@ -7,8 +7,8 @@ from typing import Any
 from cpc.engine.base import Engine, select_list
 from cpc.errors import require
 from cpc.ingest.claims.matching import match_claims
-from cpc.ingest.claims.reading import read_claims
-from cpc.ingest.columns.roles import Form
+from cpc.ingest.claims.reading import Claims, read_claims
+from cpc.ingest.columns.roles import Chosen, Form
 from cpc.ingest.columns.staging import Staged, stage
 from cpc.ingest.columns.table import Table, open_table
 from cpc.ingest.columns.vocabulary import TRANSACTIONS, sql_name
@@ -37,9 +37,8 @@ def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[In
     """Define `loaded`, with the columns that docs/input.md lists, and `loaded_days`, its rows per day."""
     notes: list[str] = []
     from_world = isinstance(source, str | Path) and is_world(Path(source))
-    if from_world and reading.fraud_reports is None and (claims := Path(source, "claims.csv")).is_file():
-        reading = replace(reading, fraud_reports=claims)
-    table = _open(engine, source, reading, notes)
+    reading = with_worlds_claims(source, reading)
+    table = open_transactions(engine, source, reading, notes)
     columns = table.titles()
     engine.titles = {sql_name(role): table.title(role) for role in table.chosen}
     notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
@@ -53,7 +52,7 @@ def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[In
     agreement.check_spellings(worker, staged, rows)
 
     intake = Intake(columns, sum(len(raw.files) for raw in table.raws), rows, rows, assumptions=notes)
-    loading = _Loading(worker, staged, reading, intake, staged.rows)
+    loading = Loading(worker, staged, reading, intake, staged.rows)
     loading.read_labels()
     loading.drop_incomplete_rows()
     loading.drop_repeats(may_overlap=len(table.files) > 1 and not from_world)
@@ -67,22 +66,39 @@ def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[In
     return intake, numbers
 
 
-def _open(engine: Engine, source: Any, reading: Reading, notes: list[str]) -> Table:
-    required, vocabulary, others = ["card", "merchant", "time"], dict(TRANSACTIONS), list(reading.other_files)
+def with_worlds_claims(source: Any, reading: Reading) -> Reading:
+    """A simulated world's own claims are read without being named."""
+    if reading.fraud_reports is not None or not (isinstance(source, str | Path) and is_world(Path(source))):
+        return reading
+    claims = Path(source, "claims.csv")
+    return replace(reading, fraud_reports=claims) if claims.is_file() else reading
+
+
+def files_set_apart(reading: Reading) -> list[Path]:
+    """The files that are not transactions, even if they lie among them."""
+    claims = find_files(reading.fraud_reports, []) if isinstance(reading.fraud_reports, str | Path) else []
+    return [*reading.other_files, *claims]
+
+
+def open_transactions(
+    engine: Engine, source: Any, reading: Reading, notes: list[str], preferred: Chosen | None = None
+) -> Table:
+    form = transactions_form(reading)
+    return open_table(engine, form, source, reading.columns, notes, files_set_apart(reading), preferred)
+
+
+def transactions_form(reading: Reading) -> Form:
+    required, vocabulary = ["card", "merchant", "time"], dict(TRANSACTIONS)
     if reading.fraud_reports is None:
         required.append("fraud")
         del vocabulary["reference"]  # only claims need it
     else:
         del vocabulary["reason"]  # the claims have their own
-    if isinstance(reading.fraud_reports, str | Path):
-        others += find_files(reading.fraud_reports, [])
-    return open_table(
-        engine, Form("input", vocabulary, required, has_options=True), source, reading.columns, notes, others
-    )
+    return Form("input", vocabulary, required, has_options=True)
 
 
 @dataclass
-class _Loading:
+class Loading:
     """Each step replaces `rows` by a new relation, and accounts in `intake` for the rows that it leaves out."""
 
     engine: Engine
@@ -116,9 +132,13 @@ class _Loading:
         self._drop("no_card", "card IS NULL")
         self._drop("no_date", "happened IS NULL")
 
+    @property
+    def has_joined_exports(self) -> bool:
+        return 0 < self.intake.set_aside.get("repeated_header", 0) < self.intake.rows / _PAGE_ROWS
+
     def drop_repeats(self, may_overlap: bool) -> None:
         part = "file" if may_overlap else None
-        if 0 < self.intake.set_aside.get("repeated_header", 0) < self.intake.rows / _PAGE_ROWS:
+        if self.has_joined_exports:
             part = "file + headers"
         unique = without_repeats(self.engine, self.rows, self.table, part)
         if unique != self.rows:
@@ -129,14 +149,20 @@ class _Loading:
         if self.reading.fraud_reports is None:
             return
         engine, notes = self.engine, self.intake.assumptions
-        claims = read_claims(engine.reader, self.reading, self.staged, notes)
+        claims = self.read_claims()
         types = meanings.transaction_types(engine, self.rows, self.table)
         is_refund = f"({types.among(types.yes)} OR {meanings.refund_by_sign(engine, self.rows, self.table)})"
         joined, self.intake.claims = match_claims(engine, self.rows, self.table, claims, is_refund, notes)
-        engine.define("with_claims", joined, keep=True)
+        self.define_with_claims(joined)
         self.rows, self.is_fraud = "with_claims", f"({self.is_fraud} OR claimed)"
         if "reported_at" in claims.table.chosen:
             self.reported_at = f"coalesce(claim_reported_at, {self.reported_at or 'NULL'})"
+
+    def read_claims(self) -> Claims:
+        return read_claims(self.engine.reader, self.reading, self.staged, self.intake.assumptions)
+
+    def define_with_claims(self, joined: str) -> None:
+        self.engine.define("with_claims", joined, keep=True)
 
     def apply_where(self) -> None:
         if condition := self.reading.where:

@@ -71,7 +71,7 @@ def open_table(
     choices = [_choose(form, raw, named, preferred or {}, notes) for raw in raws]
     table = Table(form, options, raws, numbered_in_order(choices))
     for role in table.chosen:
-        _check_parts_agree(table, role, notes)
+        check_parts_agree(table, role, notes)
     return table
 
 
@@ -90,7 +90,7 @@ def _choose(
     return chosen
 
 
-def _check_parts_agree(table: Table, role: str, notes: list[str]) -> None:
+def check_parts_agree(table: Table, role: str, notes: list[str]) -> None:
     parts = list(zip(table.raws, table.choices, strict=True))
     first, names = next((raw, choice[role]) for raw, choice in parts if role in choice)
     what = role.replace("_", " ")

@@ -3,6 +3,7 @@
 import glob
 import json
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from cpc.decoding import read_text
@@ -13,6 +14,16 @@ _TEXT = (".csv", ".tsv", ".txt", ".psv", ".tab", ".dat", ".json", ".jsonl", ".nd
 _SUFFIXES = (*_TEXT, ".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _JSON_RESULT = '{\n  "format_version"'
 _OWN_STARTS = (_JSON_RESULT, '{\n  "kind": "cpc-', "rank,kind,merchant,", "card,merchant,exposed_on,")
+
+
+@dataclass(frozen=True)
+class FoundFiles:
+    """Some of an input's files, to be read without the others."""
+
+    paths: list[Path]
+
+    def __str__(self) -> str:
+        return str(self.paths[0])
 
 
 def find_files(source: str | Path, notes: list[str], others: Collection[Path] = ()) -> list[Path]:

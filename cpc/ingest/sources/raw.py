@@ -16,7 +16,7 @@ from cpc.engine.duck import file_list
 from cpc.errors import CpcError, require
 from cpc.ingest.sources.delimited import MAX_COLUMNS, SAMPLE_ROWS, SEPARATORS, HeaderScore, Layout, read_as, sniff
 from cpc.ingest.sources.files import File, prepare
-from cpc.ingest.sources.finding import find_files
+from cpc.ingest.sources.finding import FoundFiles, find_files
 
 _LEAST_ROLES = 3  # in a sheet's header, for it to be a table of the kind wanted
 
@@ -43,10 +43,11 @@ def open_raw(
     engine: Engine, name: str, source: Any, score: HeaderScore, notes: list[str], others: Collection[Path] = ()
 ) -> list[Raw]:
     """A Spark frame is opened in the engine, and all else in its `reader`."""
-    if not isinstance(source, str | Path):
+    if not isinstance(source, str | Path | FoundFiles):
         return [_frame(engine if is_spark_frame(source) else engine.reader, name, source)]
     engine = engine.reader
-    files = [file for path in find_files(source, notes, others) for file in prepare(path, engine.scratch(), notes)]
+    paths = source.paths if isinstance(source, FoundFiles) else find_files(source, notes, others)
+    files = [file for path in paths for file in prepare(path, engine.scratch(), notes)]
     require(bool(files), f"{source} is empty.")
     raws = _parquet(engine, name, [file for file in files if file.kind == "parquet"])
     if group := [file for file in files if file.kind == "json"]:
