@@ -1,6 +1,6 @@
 """The options that every function with an input shares, and opening that input."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -18,6 +18,7 @@ from cpc.masking import LongNumbers, knowing, masked
 from cpc.progress import notice
 
 Source = Any  # a path or glob, or a polars, pandas, Arrow or Spark frame
+Loader = Callable[[Engine, Source, Reading], Any]  # one that does what `load_transactions` does
 
 
 class ComputeOptions(TypedDict, total=False):
@@ -83,11 +84,13 @@ def compute_from(options: ComputeOptions, known: type = ComputeOptions, source: 
 
 
 @contextmanager
-def open_input(source: Source, options: InputOptions, *other_files: Source) -> Iterator[Opened]:
+def open_input(
+    source: Source, options: InputOptions, *other_files: Source, load: Loader = load_transactions
+) -> Iterator[Opened]:
     """`other_files` are those that the run reads for another purpose, even if they lie among the input."""
     compute, reading = compute_from(options, InputOptions, source), _reading(options, other_files)
     with open_engine(compute) as engine:
-        intake, numbers = load_transactions(engine, source, reading)
+        intake, numbers = load(engine, source, reading)
         define_transactions(engine, "loaded")
         if path := options.get("save_columns"):
             save_mapping(path, reading.columns.over(Columns.of(intake.columns, path)), reading.claims_columns)

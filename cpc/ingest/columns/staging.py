@@ -1,6 +1,7 @@
 """One pass over a user's table, which gives a relation with a typed column for each role."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -58,9 +59,20 @@ class Staged:
     recipe: Recipe
 
 
-def stage(engine: Engine, table: Table, notes: list[str], condition: str = "", main: Staged | None = None) -> Staged:
-    """The dates of a table that goes with a `main` one follow its order where they could, and its clock."""
-    name, others = f"{table.form.name}_staged", _mentioned(table, condition)
+def stage(
+    engine: Engine,
+    table: Table,
+    notes: list[str],
+    condition: str = "",
+    main: Staged | None = None,
+    carried: Sequence[str] = (),
+) -> Staged:
+    """The dates of a table that goes with a `main` one follow its order where they could, and its clock.
+
+    The columns that are `carried`, or that the `condition` mentions, are kept as they were written.
+    """
+    name, titles = f"{table.form.name}_staged", dict.fromkeys([*mentioned(table, condition), *carried])
+    others = {title: f"other_{number}" for number, title in enumerate(titles)}
     selections = [selection(table, raw, choice, others) for raw, choice in zip(table.raws, table.choices, strict=True)]
     sample = _sample(engine.reader, table, selections)
     readers = []
@@ -151,13 +163,14 @@ def _read(
     return quick, kept
 
 
-def _mentioned(table: Table, condition: str) -> dict[str, str]:
+def mentioned(table: Table, condition: str) -> list[str]:
+    """The columns that a condition names."""
     names = dict.fromkeys(name for raw in table.raws for name in raw.sample.columns)
-    mentioned = [name for name in names if re.search(rf"(?<![\w']){re.escape(name)}(?![\w'])", condition, re.I)]
-    for name in mentioned:
+    found = [name for name in names if re.search(rf"(?<![\w']){re.escape(name)}(?![\w'])", condition, re.I)]
+    for name in found:
         for raw in table.raws:
             require(name in raw.sample.columns, f"{raw.label} has no column '{name}' for the condition to test.")
-    return {name: f"other_{number}" for number, name in enumerate(mentioned)}
+    return found
 
 
 def _sample(engine: Engine, table: Table, selections: list[str]) -> pl.DataFrame:
