@@ -46,6 +46,17 @@ def test_other_cards_from_another_period_are_refused(quiet):
         cpc.detect(rows.filter(IS_VICTIM | (date(2026, 5, 1) <= DAY)))
 
 
+@pytest.mark.parametrize(
+    "rounded",
+    [TIME.dt.month_end(), TIME.dt.month_start(), TIME.dt.truncate("1w") + timedelta(6)],
+    ids=["month's end", "month's start", "week's end"],
+)
+def test_rounded_fraud_dates_raise_no_false_alert(quiet, leaky, rounded):
+    dated = pl.when("fraud").then(rounded).otherwise(TIME).alias("timestamp")
+    assert cpc.detect(quiet.with_columns(dated)).suspects["probability"].max() < 0.2
+    assert cpc.detect(leaky.with_columns(dated)).alerts["merchant"].to_list() == ["20"]
+
+
 def test_a_visit_counts_if_it_came_before_the_fraud_on_the_same_day(quiet):
     rows = breached(quiet, 20, used=0.5)
     middle = visitors(rows.filter(~IS_VICTIM), 20, LEAK[0] + timedelta(3), LEAK[1] + timedelta(3))["card"]

@@ -13,7 +13,7 @@ from cpc.detection.scan.data.timeline import Timeline
 from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.ingest.period import period_of
-from cpc.tables import to_date
+from cpc.tables import DAY_MICROSECONDS, to_date
 
 MAX_SITES, MAX_CARDS = 2**24, 2**26  # so that a site, a tick and a card's risk interval fit in one 64-bit sort key
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -56,6 +56,8 @@ class Portfolio:
             within = CommonPeriod.of(cards, frauds)
             if within.is_shorter:
                 return cls.read(engine, within)
+        last_purchase = cards.select(pl.max("last_honest_moment") // DAY_MICROSECONDS).item()
+        last_day = period.last_day if last_purchase is None else min(period.last_day, last_purchase)
         cards = _numbered(cards.drop("last_honest_moment"), timeline, ["card"])
         for count, most, what in ((len(sites), MAX_SITES, "merchants and terminals"), (len(cards), MAX_CARDS, "cards")):
             require(count <= most, f"scan is limited to {most:,} {what}. Narrow the data with --where.")
@@ -69,7 +71,7 @@ class Portfolio:
             .cast({"tick": pl.Int32})
             .sort("card", "moment", "amount", "shop", "mode", "currency", "report_days")
         )
-        today = timeline.ticks_of(None, to_date(min(period.last_day, within.last_day or period.last_day)))[1]
+        today = timeline.ticks_of(None, to_date(last_day))[1]
         return cls(
             queries, timeline, today, cards, guessed, units, sites, frauds, [within.note] if within.is_shorter else []
         )

@@ -55,7 +55,9 @@ class AfterVisit:
     def known(self, visit: Array, since: Array, until: Array) -> Array:
         """The mass from `since` up to `until` that would be known by now. Exact for cards at risk to the end."""
         by_now = self._known_by_now[visit]
-        return np.minimum(self.mass_before(visit, until), by_now) - np.minimum(self.mass_before(visit, since), by_now)
+        to_the_end = (until >= len(self.reported))[:, None]
+        before_leaving = np.where(to_the_end, by_now, np.minimum(self.mass_before(visit, until), by_now))
+        return before_leaving - np.minimum(self.mass_before(visit, since), by_now)
 
     def mass_before(self, visit: Array, tick: Array) -> Array:
         return self._cumulative[np.minimum(tick - visit, LONGEST_DELAY)]

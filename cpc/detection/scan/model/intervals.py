@@ -48,12 +48,13 @@ class RiskIntervals:
     length: int
 
     @classmethod
-    def of(cls, cards: pl.DataFrame, frauds: pl.DataFrame, length: int) -> RiskIntervals:
-        """`frauds` are in order of card and time."""
+    def of(cls, cards: pl.DataFrame, frauds: pl.DataFrame, length: int, today: int | None = None) -> RiskIntervals:
+        """`frauds` are in order of card and time. They may run on after `today`, when the purchases end."""
+        today = length - 1 if today is None else today
         count, first, last = len(cards), cards["first"].to_numpy(), cards["last"].to_numpy()
         card, tick = frauds["card"].to_numpy(), frauds["tick"].to_numpy()
         honest = cards["n"].to_numpy() - np.bincount(card, minlength=count)
-        activity = _activity(honest, last - first + 1.0)
+        activity = _activity(honest, np.maximum(np.minimum(last, today) - first, 0) + 1.0)
         gap = episode_gap(card, tick, activity / cards["n"].sum(), last)
 
         begins = (np.diff(card, prepend=-1) > 0) | (np.diff(tick, prepend=0) > gap)
@@ -68,7 +69,7 @@ class RiskIntervals:
         enters = np.concatenate([first, resumes[goes_on]]).astype(np.int32)
         silence = np.maximum(_QUIET_TICKS, _QUIET_GAPS / activity)
         silence[victim] = 1 / activity[victim]  # a victim's card is usually closed soon
-        leaves = np.minimum(last + silence, length - 1).astype(np.int32)[owner]
+        leaves = np.where(last + silence < today, last + silence, length - 1).astype(np.int32)[owner]
         following, episode = np.full((2, len(owner)), NONE, np.int32)
         leaves[ended], following[ended], episode[ended] = tick[begins], next_interval, np.arange(len(ended))
 

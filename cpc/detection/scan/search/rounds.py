@@ -42,7 +42,9 @@ class Search:
     def begin(cls, portfolio: Portfolio, settings: Settings, priors: Priors, budget: Budget) -> Search:
         """Fit the background, accept the known breaches, and enter the communities."""
         outlets = Outlets(portfolio)
-        intervals = RiskIntervals.of(portfolio.cards, outlets.other_frauds(), portfolio.timeline.length)
+        intervals = RiskIntervals.of(
+            portfolio.cards, outlets.other_frauds(), portfolio.timeline.length, portfolio.today
+        )
         own_customers = outlets.hazard(intervals)
         reported = reported_share(intervals.episodes, portfolio.timeline, portfolio.today)
         background = Background.of(intervals, reported, own_customers)
