@@ -124,10 +124,13 @@ class Queries:
     def _honest(self, timeline: Timeline, cards: pl.DataFrame, units: pl.DataFrame, column: str, condition: str) -> str:
         self.engine.register("scan_cards", cards)
         self.engine.register("scan_units", units)
+        self.engine.register("scan_merchants", units.select("merchant").unique())
+        # A join on one key discards other merchants' rows a quarter sooner than the join on a unit's keys.
+        rows = f"(SELECT t.* FROM {self.rows} t JOIN scan_merchants m ON t.merchant = m.merchant)"
         same_unit = "".join(f" AND t.{key} IS NOT DISTINCT FROM u.{key}" for key in self.unit_keys[1:])
         return f"""
             SELECT c.number AS card, u.number AS unit, {_tick(timeline)} AS tick, {column}
-            FROM {self.rows} t JOIN scan_units u ON t.merchant = u.merchant{same_unit}
+            FROM {rows} t JOIN scan_units u ON t.merchant = u.merchant{same_unit}
             JOIN scan_cards c ON t.card = c.card
             WHERE NOT t.fraud AND {condition}"""
 
