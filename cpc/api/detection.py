@@ -20,15 +20,14 @@ from cpc.ingest.intake import Intake
 from cpc.ingest.lists import read_known, with_input_ids
 from cpc.masking import knowing, masked
 from cpc.output import write_csv
+from cpc.report.leak_files import LEAK_FILES, write_leak_files
 lazy from cpc.report.detection import detection_page
-
-CARDS_FILE, EVIDENCE_FILE = "cards-at-risk.csv", "evidence.csv"
 
 
 @dataclass(frozen=True)
 class Detection(ReportedResult):
     command = "detect"
-    files = ("suspects.csv", CARDS_FILE, EVIDENCE_FILE)
+    files = ("suspects.csv", *LEAK_FILES)
 
     method: str
     conclusion: str
@@ -75,8 +74,8 @@ class Detection(ReportedResult):
 
     def _write_tables(self, folder: Path) -> None:
         write_csv(self.suspects, folder / "suspects.csv")
-        write_csv(self.cards_at_risk, folder / CARDS_FILE, whole_cards=True)
-        write_csv(self.evidence, folder / EVIDENCE_FILE, whole_cards=True)
+        cost = self.run["settings"]["reissue_cost"]
+        write_leak_files(folder, self.conclusion, self.ranking.detailed, self.evidence, self.cards_at_risk, cost)
 
     def _content(self) -> dict[str, Any]:
         suspects = [

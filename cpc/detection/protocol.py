@@ -124,6 +124,11 @@ class Ranking:
         """The alerts and the known breaches."""
         return self.suspects.filter(pl.col("alert") | pl.col("known"))
 
+    @property
+    def detailed(self) -> pl.DataFrame:
+        """The suspects that have details and evidence."""
+        return self.suspects.filter(pl.col("rank").is_in([leak.rank for leak in self.details]))
+
     def masked(self) -> Ranking:
         """Fit to show: only the card and account columns of the evidence and the cards at risk stay whole."""
         tables = {"evidence": self.evidence, "cards_at_risk": self.cards_at_risk}
