@@ -74,6 +74,7 @@ class Settings:
     details: bool = True  # work out the details, evidence and cards at risk of each alert and known breach
     card_status: pl.DataFrame | None = None  # card, account, closed
     cleared: dict[str, date] = field(default_factory=dict)  # merchants, with the day when a check found nothing
+    cleared_groups: dict[tuple[str | None, str], date] = field(default_factory=dict)  # by group_column and group
 
     def __post_init__(self) -> None:
         start, end = self.exploit_start, self.exploit_end

@@ -28,6 +28,7 @@ KNOWN = pl.Schema(
         "kind": pl.String(),
         "terminal": pl.String(),
         "chain": pl.String(),
+        "group_column": pl.String(),
         "window_start": pl.Date(),
         "window_end": pl.Date(),
         "estimated": pl.Boolean(),  # the dates are cpc's own earlier estimates, which later data may narrow
@@ -49,6 +50,7 @@ _KNOWN = Form(
         "alert": ("alert",),
         "known": ("known",),
         "kind": ("kind",),
+        "group_column": ("groupcolumn",),
         **_WINDOW,
         **_VERSION,
     },

@@ -5,7 +5,8 @@ wave, is accepted where it raises the likelihood by more than its prior costs. m
 
 Words used throughout:
     tick      a day, or an hour where the data spans only a few days
-    site      a place that can leak: a merchant, one of its terminals, or a group of merchants
-    shop      a merchant, by its number among the sites; `merchant` is always its id in the input
+    site      a place that can leak: a shop, one of its terminals, some linked shops, or a group of shops
+    shop      a merchant id and any others that are certainly the same, by its number among the sites;
+              `merchant` is always an id in the input
     episode   a run of frauds on one card, which counts once
 """

@@ -6,7 +6,7 @@ import polars as pl
 
 from cpc.detection.protocol import Ranking, Settings
 from cpc.detection.scan.data.portfolio import Portfolio
-from cpc.detection.scan.data.sites import NONE
+from cpc.detection.scan.data.sites import FROM_NAMES, NONE
 from cpc.detection.scan.results.findings import list_findings
 from cpc.detection.scan.results.listing import Listed, list_known, report_leaks
 from cpc.detection.scan.results.suspects import ranked_leaks
@@ -51,8 +51,18 @@ def _ranking(search: Search, settings: Settings) -> Ranking:
         report_leaks([*alerts, *known, *others], portfolio, model.background, settings),
         findings=list_findings(judged, model, search.outlets, portfolio),
         notes=notes,
-        places=portfolio.sites.merchants.select(
-            pl.col("merchant", "chain").cast(pl.String),
-            community=pl.Series(search.communities.of_merchant).replace(NONE, None),
-        ),
+        places=_places(search),
+    )
+
+
+def _places(search: Search) -> pl.DataFrame:
+    """Each merchant id's community of customers, and its chain: its group in the first column, or else its brand."""
+    sites = search.portfolio.sites
+    first_column = next((level for level in sites.group_columns if level not in FROM_NAMES), "brand")
+    shop = sites.merchants["shop"].to_numpy()
+    group = pl.Series(sites.site_of_shop(first_column)[shop]).replace(NONE, None)
+    return sites.merchants.select(
+        pl.col("merchant").cast(pl.String),
+        chain=sites.table["group_name"].gather(group),
+        community=pl.Series(search.communities.of_merchant[shop]).replace(NONE, None),
     )

@@ -38,7 +38,7 @@ class Customers(NamedTuple):
 
 @dataclass(frozen=True)
 class Overview:
-    alerts: pl.DataFrame  # alert, merchant, first_day, last_day: a row for each shop
+    alerts: pl.DataFrame  # alert, merchant, first_day, last_day: a row for each id
     cards: pl.DataFrame = field(default_factory=_CARDS.to_frame)  # victims that no leak or wave explains; town or null
     waves: pl.DataFrame = field(default_factory=_WAVES.to_frame)
     standing_risks: list[Customers] = field(default_factory=list)
@@ -94,7 +94,7 @@ def overview(engine: Engine) -> Overview:
     alerts = [
         (number, merchant, *days(fit.start, fit.end))
         for number, fit in enumerate(leaks)
-        for merchant in sites.table["merchant"].gather(fit.shops)
+        for merchant in sites.merchants.filter(pl.col("shop").is_in(fit.shops.tolist()))["merchant"]
     ]
     # Standing risks are part of ordinary life, so their victims stay in the counts.
     ordinary = search.selection.without(fit for fit in model.accepted if fit.cause.kind == "standing-risk")

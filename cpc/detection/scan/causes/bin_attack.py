@@ -13,16 +13,19 @@ _LEAST_SHARE = 0.25  # of the merchant's usual traffic, since every large one se
 
 
 def attacks(portfolio: Portfolio) -> dict[int, list[int]]:
-    """For each merchant's site, the ticks at which many numbers were tried there that are approved nowhere."""
+    """For each shop, the ticks at which many numbers were tried there that are approved nowhere."""
     if len(portfolio.guessed) < _LEAST_GUESSES:
         return {}
     usual_traffic = pl.col("n") / portfolio.timeline.length
     found = (
         portfolio.queries.attempts(portfolio.timeline, portfolio.guessed)
         .join(portfolio.sites.merchants, on="merchant")
+        .group_by("shop", "tick")
+        .agg(pl.sum("cards"))
+        .join(portfolio.sites.shops, on="shop")
         .filter(pl.col("cards") >= _LEAST_GUESSES, pl.col("cards") >= _LEAST_SHARE * usual_traffic)
     )
-    return dict(found.group_by("site").agg("tick").rows())
+    return dict(found.group_by("shop").agg("tick").rows())
 
 
 class BinAttack(Leak):

@@ -1,95 +1,182 @@
-"""A leak at several shops of one group in the same days, none of which need stand out alone."""
+"""A leak at several members of one site in the same days, none of which need stand out alone."""
 
 import math
-from dataclasses import replace
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from cpc.detection.scan.causes.leak import Leak, captured
-from cpc.detection.scan.model.exposure import Exposure
+from cpc.detection.scan.causes.members import Members
+from cpc.detection.scan.data.sites import NONE, Sites
+from cpc.detection.scan.data.visits import Visits
 from cpc.detection.scan.model.hazards import Cause, Fit, Model, unclaimed
-from cpc.detection.scan.model.kinds import kind_mix
+from cpc.detection.scan.model.kinds import averaged
 from cpc.detection.scan.model.likelihood import NO_EVIDENCE
 from cpc.tables import Array
 
-_ALL_SHOPS = 1 / 3  # the prior that every shop leaked
-_SHARES_OF_SHOPS = np.array([0.05, 0.15, 0.5])  # otherwise each leaked with one of these chances
-_LEAST_SHOPS = 3  # with a victim; fewer are told apart, as merchants
+RULED_OUT = 10 * NO_EVIDENCE  # the log odds of a leak that is better told as one member's
+_SHARES = np.array([0.05, 0.15, 0.5])  # where only some members leak, each does with one of these chances
 _ROUNDS = 2
+_HOPELESS = -10.0  # log odds, from which a subset is not worth a fit of its own
 
 
-class GroupLeak(Leak):
-    """The dates and the shops are found in turn, each given the other."""
+@dataclass(eq=False)
+class SharedLeak(Leak):
+    """The dates and the members that leaked are found in turn, each given the other."""
 
-    def fit(self, model: Model) -> Fit:
-        shops = self.visits.shops
-        fit = self.fit_at(shops, model)
-        if fit.posterior is None or fit.posterior.log_factor <= NO_EVIDENCE:
-            return fit
-        gains, victims = self._by_shop(fit, model)
-        best = _ranked(fit, math.log(_ALL_SHOPS), victims)
-        for _ in range(_ROUNDS):
-            chosen = _likely_shops(gains, self.grid.intensity_prior)
-            if not _LEAST_SHOPS <= chosen.sum() < len(shops) or np.array_equal(shops[chosen], fit.shops):
-                break
-            fit = self.fit_at(shops[chosen], model)
-            gains, victims = self._by_shop(fit, model)
-            price = _price_of_choosing(chosen, gains, self.grid.intensity_prior)
-            best = max(best, _ranked(fit, price, victims[chosen]), key=lambda one: one.log_odds)
-        return best
+    least_members: ClassVar[int] = 2  # in a subset
+    least_victims_elsewhere: ClassVar[int] = 0  # that the worst-hit member can't explain
+
+    sites: Sites = field(kw_only=True)
+
+    @abstractmethod
+    def member_of(self, visits: Visits) -> Array:
+        """For each visit, the site of the member that it was at, or NONE."""
+
+    @abstractmethod
+    def chances(self, model: Model) -> Array:
+        """For each of some equally likely hypotheses, each member's prior chance of leaking."""
+
+    @abstractmethod
+    def fit_members(self, members: Array, model: Model) -> Fit:
+        """The leak at just these sites."""
+
+    @abstractmethod
+    def in_order(self, fit: Fit, members: Array) -> Fit:
+        """The fit with these members, listed in this order."""
+
+    @cached_property
+    def members(self) -> Array:
+        sites = np.unique(self.member_of(self.visits))
+        return sites[sites != NONE]
 
     def variants(self, fit: Fit) -> list[Cause]:
         return []
 
-    def _by_shop(self, fit: Fit, model: Model) -> tuple[Array, Array]:
-        """Under this fit's window and delay: each shop's gain at each intensity, and the victims that it explains."""
-        assert fit.posterior is not None
-        visits = captured(unclaimed(self.visits, model.claims_on(self.visits)), fit.capture)
-        visits = visits.where((fit.start <= visits.tick) & (visits.tick <= fit.end))
-        is_first = np.zeros(len(visits), bool)
-        is_first[np.unique(visits.card.astype(np.int64) << 32 | visits.shop, return_index=True)[1]] = True
-        rows = Exposure.of(visits.where(is_first), model.intervals)
-        rows = replace(rows, by_activity=fit.exposure.by_activity)
-        shop, count = np.searchsorted(self.visits.shops, rows.shop), len(self.visits.shops)
-        family, delay = self.grid.delay(fit.posterior.delay)
-        family = family.only(delay)
-        known = family.known(rows.tick, rows.since, rows.until)[:, 0]
-        exposed = np.bincount(shop, known * rows.weight * rows.susceptibility, count)
+    def all_or_some(self, all_leak: float, model: Model) -> Fit:
+        """Averaged over whether every member leaked, which has the prior `all_leak`."""
+        whole = self.fit_at(self.visits.shops, model)
+        if not has_evidence(whole):
+            return replace(whole, log_odds=RULED_OUT)
+        rows, everyone = self._rows(whole, model), np.ones(len(self.members), bool)
+        fits = {self._ranked(whole, rows, everyone): all_leak}
+        if some := self.some(whole, everyone, model, rows):
+            fits[some] = 1 - all_leak
+        return averaged(fits)
 
-        episode, shop = rows.episode[rows.victims], shop[rows.victims]
-        episodes = model.intervals.episodes
-        density = (
-            family.density(rows.tick[rows.victims], episodes.tick[episode])[:, 0] * rows.susceptibility[rows.victims]
-        )
-        mix = kind_mix(model, fit.follows)
-        ratio = density * mix[episodes.kind[episode]] / model.hazard[episode]
-        gains = [np.bincount(shop, np.log1p(level * ratio), count) - level * exposed for level in self.grid.intensities]
-        ratio *= fit.posterior.uses.sum(axis=0) @ self.grid.intensities
-        return np.array(gains), np.bincount(shop, ratio / (1 + ratio), count)
+    def some(self, fit: Fit, chosen: Array, model: Model, rows: Members | None = None) -> Fit | None:
+        """The likeliest subset, with the odds that any subset leaked. `fit`, at the `chosen` members, is the start."""
+        if len(self.members) <= self.least_members:
+            return None
+        rows, found = rows or self._rows(fit, model), []
+        for turn in range(_ROUNDS + 1):
+            subsets = rows.subsets(self.chances(model))
+            log_odds = fit.log_odds + subsets.log_ratio - rows.log_ratio(chosen)
+            if turn:
+                found.append(self._ranked(replace(fit, log_odds=min(log_odds, fit.log_odds)), rows, chosen))
+            is_settled = turn == _ROUNDS or np.array_equal(subsets.likely, chosen)
+            chosen = subsets.likely
+            if is_settled or log_odds < _HOPELESS or not self.least_members <= chosen.sum() < len(chosen):
+                break
+            fit = self.fit_members(self.members[chosen], model)
+            if not has_evidence(fit):
+                break
+            rows = self._rows(fit, model)
+        return max(found, key=lambda one: one.log_odds, default=None)
 
+    def _rows(self, fit: Fit, model: Model) -> Members:
+        visits = self.visits.where((fit.start <= self.visits.tick) & (self.visits.tick <= fit.end))
+        visits = captured(unclaimed(visits, model.claims_on(visits)), fit.capture)
+        visits = visits.where(self.member_of(visits) != NONE)
+        return Members.of(visits, np.searchsorted(self.members, self.member_of(visits)), len(self.members), fit, model)
 
-def _mixture(gains: Array) -> Array:
-    """Per share of shops and intensity: the log likelihood ratio where each shop leaks with that chance."""
-    share = _SHARES_OF_SHOPS[:, None, None]
-    return np.logaddexp(np.log(share) + gains, np.log1p(-share)).sum(axis=2)
-
-
-def _likely_shops(gains: Array, intensity_prior: Array) -> Array:
-    """Those that more likely leaked than not."""
-    totals = _mixture(gains) + np.log(intensity_prior)
-    share, level = np.unravel_index(totals.argmax(), totals.shape)
-    return gains[level] > np.log(1 / _SHARES_OF_SHOPS[share] - 1)
-
-
-def _price_of_choosing(chosen: Array, gains: Array, intensity_prior: Array) -> float:
-    """What turns the log odds of the chosen shops into those of any subset: both averaged over the intensity."""
-    log_prior = np.log(intensity_prior)
-    any_subset = np.logaddexp.reduce(_mixture(gains) + log_prior, axis=None) - math.log(len(_SHARES_OF_SHOPS))
-    these = np.logaddexp.reduce(gains[:, chosen].sum(axis=1) + log_prior)
-    return min(float(any_subset - these), 0) + math.log(1 - _ALL_SHOPS)
+    def _ranked(self, fit: Fit, rows: Members, chosen: Array) -> Fit:
+        """The fit with its worst-hit member first. It is ruled out where that one explains nearly all its victims."""
+        order = np.argsort(-rows.victims, kind="stable")
+        fit = self.in_order(fit, self.members[order[chosen[order]]])
+        is_shared = rows.victims_beyond_the_worst(chosen) >= self.least_victims_elsewhere
+        return fit if is_shared else replace(fit, log_odds=RULED_OUT)
 
 
-def _ranked(fit: Fit, log_prior: float, victims: Array) -> Fit:
-    """The fit with the prior of its choice of shops, and with the worst hit first."""
-    log_odds = fit.log_odds + log_prior if np.count_nonzero(victims >= 0.5) >= _LEAST_SHOPS else NO_EVIDENCE
-    return replace(fit, log_odds=log_odds, shops=fit.shops[np.argsort(-victims, kind="stable")])
+class GroupLeak(SharedLeak):
+    """At all or some of the shops of a brand, a facilitator or a group column. Linked shops leak together."""
+
+    least_members = 3
+    least_victims_elsewhere = 2
+
+    def fit(self, model: Model) -> Fit:
+        return self.all_or_some(model.priors.all_shops, model)
+
+    def member_of(self, visits: Visits) -> Array:
+        return self.member_of_shops(visits.shop)
+
+    def member_of_shops(self, shops: Array) -> Array:
+        return self.sites.whole[shops]
+
+    def chances(self, model: Model) -> Array:
+        return np.outer(_SHARES, np.ones(len(self.members)))
+
+    def fit_members(self, members: Array, model: Model) -> Fit:
+        return self.fit_at(self.visits.shops[np.isin(self.member_of_shops(self.visits.shops), members)], model)
+
+    def in_order(self, fit: Fit, members: Array) -> Fit:
+        place = np.full(len(self.sites), len(members))  # a shop with no honest purchase comes last
+        place[members] = np.arange(len(members))
+        return replace(fit, shops=fit.shops[np.argsort(place[self.member_of_shops(fit.shops)], kind="stable")])
+
+
+class LinkedLeak(GroupLeak):
+    """At a shop under several ids. Every link holds, or else each holds with its own probability."""
+
+    least_members = 2
+    least_victims_elsewhere = 0
+
+    def fit(self, model: Model) -> Fit:
+        return self.all_or_some(float(self.sites.link_chance[self.visits.shops].min()), model)
+
+    def member_of_shops(self, shops: Array) -> Array:
+        return shops
+
+    def chances(self, model: Model) -> Array:
+        return self.sites.link_chance[None, self.members] * model.priors.whole_shop
+
+    def variants(self, fit: Fit) -> list[Cause]:
+        return Leak.variants(self, fit)
+
+
+@dataclass(eq=False)
+class TerminalsLeak(SharedLeak):
+    """At two or more of a shop's terminals, but not at all of them."""
+
+    least_victims_elsewhere = 1
+
+    starts: list[Leak] = field(kw_only=True)  # at the shop and at single terminals; the likeliest gives the first dates
+
+    def fit(self, model: Model) -> Fit:
+        start = max((model.fit(leak) for leak in self.starts), key=lambda one: one.log_odds)
+        assert isinstance(start.cause, Leak)
+        nothing = replace(start, cause=self, log_odds=RULED_OUT)
+        if start.log_odds < _HOPELESS or not has_evidence(start):
+            return nothing
+        chosen = np.isin(self.members, start.cause.visits.terminal)
+        log_odds = start.log_odds + math.log(self.prior / start.cause.prior)
+        return self.some(replace(start, log_odds=log_odds), chosen, model) or nothing
+
+    def member_of(self, visits: Visits) -> Array:
+        return visits.terminal
+
+    def chances(self, model: Model) -> Array:
+        return np.outer(_SHARES, np.ones(len(self.members)))
+
+    def fit_members(self, members: Array, model: Model) -> Fit:
+        return self.fit_at(self.visits.shops, model, members)
+
+    def in_order(self, fit: Fit, members: Array) -> Fit:
+        return replace(fit, terminals=members)
+
+
+def has_evidence(fit: Fit) -> bool:
+    return fit.posterior is not None and fit.posterior.log_factor > NO_EVIDENCE

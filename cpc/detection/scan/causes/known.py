@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cpc.detection.entry_modes import EVERYTHING
-from cpc.detection.scan.causes.group_leak import GroupLeak
+from cpc.detection.scan.causes.group_leak import GroupLeak, LinkedLeak, TerminalsLeak
 from cpc.detection.scan.causes.leak import Leak
 from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.hazards import Fit, Model, unclaimed
@@ -61,5 +61,18 @@ class KnownLeak(Leak):
         return Fit(self, log_factor, exposure, first, last, posterior, no_hazard, self.visits.shops, EVERYTHING)
 
 
+@dataclass(eq=False)
 class KnownGroupLeak(KnownLeak, GroupLeak):
     """Which of the group's merchants leaked is found afresh, since more of them may have come to light."""
+
+
+@dataclass(eq=False)
+class KnownLinkedLeak(KnownLeak, LinkedLeak):
+    """The data may show that it was at one id alone, as where the link is wrong."""
+
+    least_members = 1
+
+
+@dataclass(eq=False)
+class KnownTerminalsLeak(KnownLeak, TerminalsLeak):
+    """A known leak at one terminal that has reached others."""

@@ -29,8 +29,11 @@ class Outlets:
         self.habits = pl.DataFrame(schema=dict.fromkeys(_HABITS, pl.Int32))
         if len(table):
             habits = portfolio.queries.habits(portfolio.timeline, portfolio.cards[self.victims["card"].unique()])
-            merchants = portfolio.sites.merchants.select("merchant", shop="site")
-            self.habits = habits.join(merchants, on="merchant").select(_HABITS)
+            self.habits = (
+                habits.join(portfolio.sites.merchants, on="merchant")
+                .group_by("card", "shop")
+                .agg(pl.sum("purchases"), pl.min("first_visit"), pl.max("last_visit"))
+            )
         # An undisputed purchase in the days from a card's first fraud there may be the thief's too.
         first_fraud = pl.col("first_fraud")
         is_customer = (pl.col("first_visit") < first_fraud) | (pl.col("last_visit") > first_fraud + _SPREE)
@@ -63,7 +66,7 @@ class Outlets:
         victims at the card's median merchant. One merchant in common, as after a leak, does not move a median.
         """
         doubtful = self.table.filter("is_much_disputed", pl.col("kind") != "own-customers").select("shop", "days")
-        traffic = self.portfolio.sites.merchants.select("n", used="site")
+        traffic = self.portfolio.sites.shops.select("n", used="shop")
         others = pl.col("purchases").sum().over("shop", "used") - pl.col("purchases")
         chances = (
             self.victims.join(doubtful, on="shop")
@@ -94,7 +97,7 @@ def _with_excess_fraud(portfolio: Portfolio) -> pl.DataFrame:
             amount=pl.median("amount"),
         )
         .filter(cards >= _LEAST_CARDS)
-        .join(portfolio.sites.merchants.select("merchant", "name", "n", "first", "last", shop="site"), on="shop")
+        .join(portfolio.sites.shops.select("merchant", "name", "n", "first", "last", "shop"), on="shop")
         .with_columns(traffic=pl.col("n") * share_of_life)
         .with_columns(expected_fraud_cards=pl.col("traffic") * usual_rate * cards / pl.col("frauds"))
         .with_columns(rise=cards / pl.col("expected_fraud_cards"))

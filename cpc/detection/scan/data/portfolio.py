@@ -13,6 +13,7 @@ from cpc.detection.scan.data.timeline import Timeline
 from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.ingest.period import period_of
+from cpc.linking.links import find_links
 from cpc.tables import DAY_MICROSECONDS, to_date
 
 MAX_SITES, MAX_CARDS = 2**24, 2**26  # so that a site, a tick and a card's risk interval fit in one 64-bit sort key
@@ -28,7 +29,7 @@ class Portfolio:
     today: int  # the last tick with ordinary traffic; a few late rows may follow it
     cards: pl.DataFrame  # card, number, n, remote, first, last, draw
     guessed: pl.DataFrame  # card: numbers that were never approved, and so may be no cards at all
-    units: pl.DataFrame  # merchant, terminal, entry_mode, mode, chain, name, region, number, n, first, last
+    units: pl.DataFrame  # merchant, terminal, entry_mode, mode, name, region, number, n, first, last, the groups
     sites: Sites
     frauds: pl.DataFrame  # card (its number), shop, tick, moment, mode, amount, currency, report_days
     notes: list[str]
@@ -42,11 +43,11 @@ class Portfolio:
         if period is None or not units["merchant"].count():
             return None
         timeline = Timeline.spanning(*units.select(pl.min("first_moment"), pl.max("last_moment")).row(0))
-        absent = [name for name in ("terminal", "entry_mode", "chain", "name", "region") if name not in units.columns]
+        absent = [name for name in ("terminal", "entry_mode", "name", "region") if name not in units.columns]
         units = units.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
         modes = read_modes(units["entry_mode"].drop_nulls().unique().cast(pl.String).sort().to_list())
         units = _numbered(units.drop_nulls("merchant"), timeline, queries.unit_keys).with_columns(mode=_mode(modes))
-        sites = Sites.of(units)
+        sites = Sites.of(units, find_links(engine), queries.groups)
 
         cards = queries.cards([value for value, mode in modes.items() if mode in REMOTE])
         # An export of declined rows alone has no approved card to tell guesses from.
@@ -64,7 +65,7 @@ class Portfolio:
 
         frauds = (
             frauds.join(cards.select("card", "number"), on="card")
-            .join(sites.merchants.select("merchant", shop="site"), on="merchant", how="left")
+            .join(sites.merchants.select("merchant", "shop"), on="merchant", how="left")
             .select(
                 "shop", "moment", "amount", "currency", "report_days", card="number", tick="tick", mode=_mode(modes)
             )

@@ -7,6 +7,7 @@ import polars as pl
 from cpc.detection.scan.data.common_period import CommonPeriod
 from cpc.detection.scan.data.timeline import Timeline
 from cpc.engine.base import Engine, literals
+from cpc.ingest.columns.groups import group_columns
 from cpc.tables import DAY_MICROSECONDS
 
 # `mark` is a checksum of the times, from which samples are drawn.
@@ -20,11 +21,12 @@ class Queries:
     def __init__(self, engine: Engine, period: CommonPeriod) -> None:
         self.engine, self.rows = engine, _rows_in(period)
         self.columns = engine.columns("transactions")
+        self.groups = group_columns(engine)
         self.unit_keys = self._present("merchant", "terminal", "entry_mode")
 
     def units(self) -> pl.DataFrame:
         keys = ", ".join(self.unit_keys)
-        facts = "".join(f", max({name}) AS {name}" for name in self._present("chain", "name", "region"))
+        facts = "".join(f", max({name}) AS {name}" for name in self._present(*self.groups, "name", "region"))
         return self.engine.query(
             f"SELECT {keys}, {_SUMMARY}{facts} FROM {self.rows} t GROUP BY {keys}", "Summarising merchants"
         )
@@ -100,15 +102,18 @@ class Queries:
         return self.engine.query(sql, "Reading visits")
 
     def hold_victims_purchases(self, timeline: Timeline, cards: pl.DataFrame, units: pl.DataFrame, parts: int) -> None:
-        """Name each card's honest purchases before its tick `until`. Several parts are held, and cost one pass."""
-        sql = self._honest(timeline, cards, units, "u.part", f"{_tick(timeline)} < c.until")
+        """Name each card's honest purchases before its tick `until`. Several parts are held, and cost one pass.
+
+        Each of the units' columns `part_*` is one way to share the purchases out among the parts.
+        """
+        splits = ", ".join(f"u.{name}" for name in units.columns if name.startswith("part_"))
+        sql = self._honest(timeline, cards, units, splits, f"{_tick(timeline)} < c.until")
         self.engine.define("scan_victims_purchases", sql, keep=parts > 1)
 
-    def victims_purchases(self, parts: int) -> Iterator[pl.DataFrame]:
+    def victims_purchases(self, split: str, parts: int) -> Iterator[pl.DataFrame]:
         for part in range(parts):
-            yield self.engine.query(
-                f"SELECT card, unit, tick FROM scan_victims_purchases WHERE part = {part}", "Reading victims' visits"
-            )
+            sql = f"SELECT card, unit, tick FROM scan_victims_purchases WHERE {split} = {part}"
+            yield self.engine.query(sql, "Reading victims' visits")
 
     def closed_cards(self, cards: pl.DataFrame) -> pl.DataFrame:
         """Those of these cards whose latest status says that they are closed."""

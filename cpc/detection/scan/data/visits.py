@@ -15,7 +15,7 @@ class Visits:
     """One site's purchases, in order of card and tick."""
 
     site: int
-    shops: Array  # the merchant sites that it is, has, or belongs to
+    shops: Array  # the shops that it is, has, or belongs to
     is_sample: bool
     card: Array
     tick: Array
@@ -31,9 +31,10 @@ class Visits:
         return len(self.card)
 
     def where(self, kept: Array) -> Visits:
-        if kept.all():
-            return self
-        return replace(self, **{name: getattr(self, name)[kept] for name in _COLUMNS})
+        return self if kept.all() else self.take(kept)
+
+    def take(self, rows: Array) -> Visits:
+        return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 
     def at(self, shops: Array, terminals: Array | None = None) -> Visits:
         """Those at these shops, or only at these of their terminals."""
@@ -60,7 +61,7 @@ def read_visits(portfolio: Portfolio, wanted: list[int], most_rows: float = np.i
     card, unit, tick, amount, moment = (column.to_numpy() for column in purchases)
     by_unit = np.argsort(unit.astype(np.min_scalar_type(len(unit_shares))), kind="stable")  # a radix sort, if small
     offsets = np.searchsorted(unit[by_unit], np.arange(len(unit_shares) + 1))
-    shop_of, mode_of = sites.of_unit["merchant"], portfolio.units["mode"].to_numpy()
+    shop_of, mode_of = sites.of_unit["shop"], portfolio.units["mode"].to_numpy()
     terminal_of = sites.of_unit.get("terminal", np.full(len(shop_of), -1, np.int32))
 
     found = []

@@ -33,10 +33,12 @@ class Exposure:
     by_activity: bool = False
 
     @classmethod
-    def of(cls, visits: Visits, intervals: RiskIntervals) -> Exposure:
+    def of(cls, visits: Visits, intervals: RiskIntervals, each_counts: bool = False) -> Exposure:
+        """With `each_counts`, every visit is taken as its card's first, and the visits may come in any order."""
+        card = np.arange(len(visits), dtype=visits.card.dtype) if each_counts else visits.card
         first = intervals.at_moment(visits.card, visits.moment)
         row, interval, previous = _expand(
-            visits.card, visits.tick, visits.moment, first, intervals.following, intervals.leaves
+            card, visits.tick, visits.moment, first, intervals.following, intervals.leaves
         )
         columns = (visits.tick[row], previous, visits.shop[row], visits.weight[row], interval != first[row])
         return cls(intervals, interval, *columns)

@@ -48,7 +48,7 @@ def leak_details(
     lost = losses.drop_nulls("amount").group_by("currency", maintain_order=True).agg(pl.sum("amount").round(2))
     used_at = losses.drop_nulls("shop").group_by("shop").len("frauds")
     used_at = used_at.sort("frauds", "shop", descending=[True, False]).head(_SHOWN)
-    displaced = [one for one in assessment.displaced if sites.kind(one.site) == "merchant"]
+    displaced = [one for one in assessment.displaced if sites.kind(one.site) == "shop"]
     displaced = sorted(displaced, key=lambda one: -one.before)[:_SHOWN]
     scores = pl.DataFrame([one[1:] for one in displaced], {"score_before": float, "score_after": float}, orient="row")
     shops = sites.labels(fit.shops)["merchant"].to_list()

@@ -51,7 +51,8 @@ class Victims(NamedTuple):
 
         sites = portfolio.sites
         at_site = sites.units_of(fit.cause.site)
-        units = portfolio.units[at_site[np.isin(sites.of_unit["merchant"][at_site], fit.shops)]]
+        level, leaked = ("shop", fit.shops) if fit.terminals is None else ("terminal", fit.terminals)
+        units = portfolio.units[at_site[np.isin(sites.of_unit[level][at_site], leaked)]]
         modes = [mode for mode in units["mode"].unique() if fit.capture.takes(mode)]
         return cls(cards, losses, units.filter(pl.col("mode").is_in(modes)).select(portfolio.queries.unit_keys))
 

@@ -8,7 +8,9 @@ import numpy as np
 from cpc.detection.entry_modes import EVERYTHING, FraudKind, Mode
 from cpc.detection.scan.causes.leak import Leak
 from cpc.detection.scan.data.portfolio import Portfolio
+from cpc.detection.scan.data.sites import Sites
 from cpc.detection.scan.model.background import Background
+from cpc.detection.scan.model.hazards import Fit
 from cpc.detection.scan.results.counts import victim_counts
 from cpc.detection.scan.results.dates import is_still_open, leak_dates
 from cpc.detection.scan.search.assessment import Assessment
@@ -21,11 +23,12 @@ def ranked_leaks(assessments: list[Assessment], top: int, portfolio: Portfolio) 
     """Accepted leaks and the best remaining one at each other merchant, in order of their odds."""
     leaks = [one for one in assessments if one.fit.cause.kind == "leak" and len(one.fit.exposure.tick)]
     chosen = [one for one in leaks if one.is_accepted]
-    taken = {shop for one in chosen for shop in one.fit.shops}
+    whole = portfolio.sites.whole
+    taken = {site for one in chosen for site in whole[one.fit.shops]}
     for one in sorted(leaks, key=lambda one: -round(one.log_odds, 6)):
-        if one.fit.shops[0] not in taken:
+        if whole[one.fit.shops[0]] not in taken:
             chosen.append(one)
-            taken.add(one.fit.shops[0])
+            taken.add(whole[one.fit.shops[0]])
     chosen.sort(key=lambda one: -round(one.log_odds, 6))
     alerts = sum(one.log_odds > 0 for one in chosen)
     listed: list[Assessment] = []
@@ -43,25 +46,49 @@ def describe(assessment: Assessment, portfolio: Portfolio, background: Backgroun
     """A row of the suspects."""
     fit, sites = assessment.fit, portfolio.sites
     assert isinstance(fit.cause, Leak)
-    site = sites.table.row(fit.cause.site, named=True)
-    modes = [Mode(mode) for mode in np.unique(fit.cause.visits.mode) if fit.capture.takes(mode)]
-    region = sites.table["region"][int(fit.shops[0])]
+    modes = [Mode(mode) for mode in np.unique(fit.covered(fit.cause.visits).mode) if fit.capture.takes(mode)]
     follows = fit.follows
     if follows is None and background.kind_shares.max() >= assessment.beside.priors.kind_purity:
         follows = FraudKind(int(background.kind_shares.argmax()))  # it is like all fraud, and that is of one kind
     return {
-        **sites.labels(fit.shops[:1]).row(0, named=True),
+        **location(fit, sites),
         **victim_counts(fit, background),
         **leak_dates(fit, portfolio),
-        "kind": site["kind"],
-        "merchants": sites.labels(fit.shops)["merchant"].to_list(),
-        "shops": len(fit.shops),
         "score": round(assessment.log_odds, 6),
         "probability": assessment.probability,
         "alert": assessment.log_odds > 0,
-        "terminal": str(site["terminal"]) if site["kind"] == "terminal" else None,
-        "group": str(site["chain"]) if site["kind"] == "group" else None,
-        "region": None if region is None or site["kind"] == "group" else str(region),
         "entry_modes": None if fit.capture is EVERYTHING else ", ".join(mode.name.lower() for mode in modes),
         "followed_by": follows.name.lower() if follows else None,
     }
+
+
+def location(fit: Fit, sites: Sites) -> dict[str, Any]:
+    """The fields of a suspect that say where the leak was. `merchant` and `terminal` are the worst hit."""
+    assert isinstance(fit.cause, Leak)
+    site, worst = sites.table.row(fit.cause.site, named=True), int(fit.shops[0])
+    is_one_shop = np.count_nonzero(sites.whole[fit.shops] == sites.whole[worst]) == 1
+    named = sites.table.row(worst if is_one_shop else int(sites.whole[worst]), named=True)
+    found = {
+        "kind": "merchant",
+        "merchant": str(sites.table["merchant"][worst]),
+        "name": named["name"],
+        "region": named["region"],
+        "merchants": sites.ids_of(fit.shops),
+        "shops": len(np.unique(sites.whole[fit.shops])),
+    }
+    if site["kind"] == "group":
+        return found | {
+            "kind": "group",
+            "region": None,
+            "group": site["group"],
+            "group_name": site["group_name"],
+            "group_column": sites.group_columns[site["level"]],
+            "group_shops": len(np.unique(sites.whole[fit.cause.visits.shops])),
+        }
+    if site["kind"] == "terminal":
+        terminals = [site["terminal"]]
+    elif fit.terminals is not None:
+        terminals = sites.table["terminal"].gather(fit.terminals).to_list()
+    else:
+        return found
+    return found | {"kind": "terminal", "terminal": terminals[0], "terminals": terminals}

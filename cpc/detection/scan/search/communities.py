@@ -22,7 +22,7 @@ _ROUNDS = 6
 @dataclass(frozen=True)
 class Communities:
     of_card: Array  # the card's smallest community, or NONE
-    of_merchant: Array
+    of_merchant: Array  # per shop
     members: Array  # per community, which of the smallest ones it joins
 
     @property
@@ -33,14 +33,17 @@ class Communities:
 
     @classmethod
     def of(cls, portfolio: Portfolio) -> Communities:
-        cards, merchants = portfolio.cards, portfolio.sites.merchants.select("merchant", "site")
+        cards, merchants = portfolio.cards, portfolio.sites.merchants.select("merchant", "shop")
         sample = cards.filter(pl.col("n").clip(upper_bound=1_000).cum_sum() <= _SAMPLE_ROWS)
         pairs = portfolio.queries.habits(portfolio.timeline, sample).join(merchants, on="merchant")
-        card, site = pairs["card"].to_numpy(), pairs["site"].to_numpy()
-        of_merchant, members = _partition(card, site, len(sample), len(merchants))
+        if len(merchants) > len(portfolio.sites.shops):
+            pairs = pairs.unique(["card", "shop"])
+        card, shop = pairs["card"].to_numpy(), pairs["shop"].to_numpy()
+        of_merchant, members = _partition(card, shop, len(sample), len(portfolio.sites.shops))
         of_card = np.full(len(cards), NONE)
         if len(members):
-            placed = merchants.with_columns(community=of_merchant).filter(of_merchant != NONE)
+            community = of_merchant[merchants["shop"].to_numpy()]
+            placed = merchants.with_columns(community=community).filter(community != NONE)
             homes = portfolio.queries.homes(placed).join(cards, on="card")
             of_card[homes["number"].to_numpy()] = homes["community"].to_numpy()
         of_card = _without_chance_groups(of_card, cards["n"].to_numpy())

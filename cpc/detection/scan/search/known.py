@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cpc.detection.scan.causes.known import KnownGroupLeak, KnownLeak
+from cpc.detection.scan.causes.known import KnownGroupLeak, KnownLeak, KnownLinkedLeak, KnownTerminalsLeak
 from cpc.detection.scan.causes.leak import Leak
 from cpc.detection.scan.data.portfolio import Portfolio
-from cpc.detection.scan.data.sites import Sites
+from cpc.detection.scan.data.sites import NONE, Sites
 from cpc.detection.scan.data.visits import Visits, read_visits
 from cpc.detection.scan.model.hazards import Fit, Model
 from cpc.detection.scan.search.assessment import Assessment
@@ -68,9 +68,7 @@ def accept_known(
     for leak in stated:
         fit = fit_stated(leak, visits[leak.site], selection.candidates, selection.model)
         if _wider_site(sites, leak.site) != leak.site:
-            wider = fit_stated(leak, visits[_wider_site(sites, leak.site)], selection.candidates, selection.model)
-            if wider.log_odds + np.log(_SPREAD) > max(fit.log_odds, 0):
-                fit = wider
+            fit = _beyond_its_terminal(leak, fit, visits[_wider_site(sites, leak.site)], selection)
         # It claims all the stated ticks, so that they raise no alert.
         claim = replace(fit, start=min(fit.start, leak.start), end=max(fit.end, leak.end))
         selection.accept(claim)
@@ -88,9 +86,8 @@ def assess_known(breach: KnownBreach, selection: Selection) -> Assessment:
 
 def fit_stated(stated: StatedLeak, visits: Visits, candidates: Candidates, model: Model) -> Fit:
     """The leak around the stated ticks, with a prior of one. It may grow past them, but not over a separate leak."""
-    is_group = candidates.portfolio.sites.kind(visits.site) == "group"
     grid, traffic = candidates.leak_grid, candidates.traffic
-    cause = (KnownGroupLeak if is_group else KnownLeak)(visits, grid, 1.0, traffic, stated=(stated.start, stated.end))
+    cause = _known_leak(stated, visits, candidates)
     during = visits.where((stated.start <= visits.tick) & (visits.tick <= stated.end))
     if len(during) == len(visits):
         return _best_fit(cause, model)
@@ -108,6 +105,42 @@ def fit_stated(stated: StatedLeak, visits: Visits, candidates: Candidates, model
         else:
             return _best_fit(cause, model)
         cause = replace(cause, visits=nearer)
+
+
+def _known_leak(stated: StatedLeak, visits: Visits, candidates: Candidates) -> KnownLeak:
+    sites, ticks = candidates.portfolio.sites, (stated.start, stated.end)
+    arguments = (visits, candidates.leak_grid, 1.0, candidates.traffic)
+    match sites.kind(visits.site):
+        case "group":
+            return KnownGroupLeak(*arguments, sites=sites, stated=ticks)
+        case "linked":
+            return KnownLinkedLeak(*arguments, sites=sites, stated=ticks)
+        case _:
+            return KnownLeak(*arguments, stated=ticks)
+
+
+def _beyond_its_terminal(stated: StatedLeak, fit: Fit, at_merchant: Visits, selection: Selection) -> Fit:
+    """The fit at the stated terminal, unless the leak has clearly reached some or all of the merchant's others."""
+    candidates, model = selection.candidates, selection.model
+    assert isinstance(fit.cause, KnownLeak)
+    everywhere = fit_stated(stated, at_merchant, candidates, model)
+    assert isinstance(everywhere.cause, KnownLeak)
+    several = KnownTerminalsLeak(
+        everywhere.cause.visits,  # without the days of any separate leak
+        candidates.leak_grid,
+        1.0,
+        candidates.traffic,
+        sites=candidates.portfolio.sites,
+        starts=[fit.cause],
+        stated=fit.cause.stated,
+    )
+    at_several = _best_fit(several, model)
+    odds = {
+        fit: max(fit.log_odds, 0),
+        at_several: at_several.log_odds,
+        everywhere: everywhere.log_odds + np.log(_SPREAD),
+    }
+    return max(odds, key=odds.__getitem__)
 
 
 def _best_fit(cause: KnownLeak, model: Model) -> Fit:
@@ -149,19 +182,14 @@ def _merged(leaks: list[StatedLeak], sites: Sites) -> list[StatedLeak]:
 
 
 def _wider_site(sites: Sites, site: int) -> int:
-    """A terminal's merchant, and any other site itself."""
-    if sites.kind(site) != "terminal":
-        return site
-    return int(sites.of_unit["merchant"][sites.units_of(site)[0]])
+    """A terminal's merchant with all its ids, and any other site itself."""
+    shop = sites.shop_of_site[site]
+    return site if shop == NONE else int(sites.whole[shop])
 
 
 def site_of(sites: Sites, row: dict[str, Any]) -> int | None:
     """The site that a row of known breaches names. A terminal that is no site of its own stands for its merchant."""
-    table = sites.table.with_row_index("site").with_columns(pl.col("merchant", "terminal", "chain").cast(pl.String))
     if row["kind"] == "group":
-        found = table.filter(pl.col("chain").eq_missing(row["chain"]), kind="group")
-    else:
-        found = table.filter(pl.col("merchant").eq_missing(row["merchant"]), kind="merchant")
-    if row["kind"] != "group" and row["terminal"] is not None:
-        found = pl.concat([table.filter(kind="terminal", merchant=row["merchant"], terminal=row["terminal"]), found])
-    return int(found["site"][0]) if len(found) else None
+        return sites.find_group(row["chain"], row.get("group_column"), row["merchant"])
+    terminal = sites.find_terminal(row["merchant"], row["terminal"]) if row["terminal"] is not None else None
+    return sites.find(row["merchant"]) if terminal is None else terminal

@@ -1,6 +1,7 @@
 """A rough score for every site, from victims' visits and each site's traffic alone."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -43,10 +44,15 @@ class Prefilter:
         cards = portfolio.cards.with_columns(until=until).filter(pl.col("until") > pl.col("first"))
         before = (pl.col("until") - pl.col("first")) / (pl.col("last") + 1 - pl.col("first"))
         self.parts = max(1, math.ceil(cards.select((pl.col("n") * before).sum()).item() / most_rows))
-        # A group's shops share a part.
-        of_unit = portfolio.sites.of_unit
-        group = of_unit.get("group", NONE)
-        units = portfolio.unit_keys.with_columns(part=np.where(group != NONE, group, of_unit["merchant"]) % self.parts)
+        # A site's purchases must be in one part, so each level of groups is shared out in its own way.
+        sites = portfolio.sites
+        self._levels_by_split = defaultdict(list)
+        units = portfolio.unit_keys.with_columns(part_shop=sites.whole[sites.of_unit["shop"]] % self.parts)
+        for level, site in sites.of_unit.items():
+            split = f"part_{level}" if level in sites.group_columns and self.parts > 1 else "part_shop"
+            self._levels_by_split[split].append(level)
+            if split != "part_shop":
+                units = units.with_columns(pl.Series(split, np.where(site != NONE, site % self.parts, NONE)))
         portfolio.queries.hold_victims_purchases(
             portfolio.timeline, cards.select("card", "number", "until"), units, self.parts
         )
@@ -75,18 +81,22 @@ class Prefilter:
 
     def _visits(self) -> Iterator[tuple[Capture, _Visits, Array]]:
         """For each part, level of site and capture: the victims' visits, and all the rows that each site has."""
+        for split, levels in self._levels_by_split.items():
+            for purchases in self.portfolio.queries.victims_purchases(split, self.parts):
+                yield from self._by_site(purchases, levels)
+
+    def _by_site(self, purchases: pl.DataFrame, levels: list[str]) -> Iterator[tuple[Capture, _Visits, Array]]:
         sites, units = self.portfolio.sites, self.portfolio.units
-        for purchases in self.portfolio.queries.victims_purchases(self.parts):
-            card, unit, tick = (column.to_numpy(writable=True) for column in purchases)
-            interval = self.intervals.at(card, tick.astype(np.int32))
-            for capture in (EVERYTHING, *NARROW):
-                is_captured = np.isin(units["mode"].to_numpy(), list(capture.modes))
-                for site_of_unit in sites.of_unit.values() if is_captured.any() else ():
-                    site = np.where(is_captured, site_of_unit, NONE)
-                    keys = _sort_keys(site[unit], tick, interval)
-                    keys.sort()
-                    rows = np.bincount(site + 1, units["n"].to_numpy(), len(sites) + 1)[1:]
-                    yield capture, _Visits(*_unpacked(keys, len(sites), self.intervals.card)), rows
+        card, unit, tick = (column.to_numpy(writable=True) for column in purchases)
+        interval = self.intervals.at(card, tick.astype(np.int32))
+        for capture in (EVERYTHING, *NARROW):
+            is_captured = np.isin(units["mode"].to_numpy(), list(capture.modes))
+            for level in levels if is_captured.any() else ():
+                site = np.where(is_captured, sites.of_unit[level], NONE)
+                keys = _sort_keys(site[unit], tick, interval)
+                keys.sort()
+                rows = np.bincount(site + 1, units["n"].to_numpy(), len(sites) + 1)[1:]
+                yield capture, _Visits(*_unpacked(keys, len(sites), self.intervals.card)), rows
 
 
 @kernel

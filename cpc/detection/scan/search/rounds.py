@@ -18,7 +18,7 @@ from cpc.detection.scan.search.communities import Communities
 from cpc.detection.scan.search.known import KnownBreach, accept_known
 from cpc.detection.scan.search.prefilter import Prefilter
 from cpc.detection.scan.search.selection import Selection
-from cpc.detection.scan.search.shortlist import promising_sites, underrated_sites
+from cpc.detection.scan.search.shortlist import promising_sites, underrated_sites, with_wider_sites
 from cpc.detection.scan.settings import Budget, Priors
 from cpc.tables import Array
 
@@ -50,7 +50,7 @@ class Search:
         background = Background.of(intervals, reported, own_customers)
         model = Model(priors, background, own_customers, Places.of(intervals.episodes, portfolio.sites.regions))
         communities = Communities.of(portfolio)
-        candidates = Candidates(portfolio, model, communities, settings.cleared)
+        candidates = Candidates(portfolio, model, communities, settings)
         selection = Selection(model, candidates, budget, portfolio.queries.engine.compute.cores)
         known, notes = accept_known(settings.known, portfolio, selection)
         count = len(portfolio.sites)
@@ -76,7 +76,7 @@ class Search:
             if not shortlist:
                 break
             before = selection.model
-            self._enter(sorted(set(shortlist)))
+            self._enter(with_wider_sites(sites, shortlist, self.listed))
             selection.run()
             is_crowded = selection.model.leaks_found - before.leaks_found >= _CROWD
             stale = ~self.listed & (is_crowded | (self.scores > budget.promising_score))
@@ -95,7 +95,7 @@ class Search:
 
     def fill_list(self, top: int) -> None:
         """Weigh more merchants for a long list. The selection is over, so they change no alert."""
-        merchants = len(self.portfolio.sites.merchants)
+        merchants = len(self.portfolio.sites.shops)
         unlisted = np.flatnonzero(~self.listed[:merchants])
         missing = top + len(self.selection.model.accepted) - (merchants - len(unlisted))
         if missing > 0:
@@ -104,4 +104,4 @@ class Search:
     def _enter(self, wanted: list[int]) -> None:
         self.listed[wanted] = True
         all_visits = read_visits(self.portfolio, wanted, self.budget.site_rows)
-        self.selection.enter([cause for visits in all_visits for cause in self.selection.candidates.at_site(visits)])
+        self.selection.enter(self.selection.candidates.at_sites(all_visits))

@@ -23,21 +23,33 @@ def promising_sites(sites: Sites, scores: Array, listed: Array, budget: Budget) 
 def underrated_sites(sites: Sites, scores: Array, listed: Array, budget: Budget) -> list[int]:
     """Those that the rough score may underrate: the largest, the next best, and the likeliest groups."""
     rows, order = sites.column("n"), _best_first(scores, listed)
-    merchants, terminals, groups = (
-        order[(sites.table["kind"] == kind).to_numpy()[order]] for kind in ("merchant", "terminal", "group")
-    )
-    by_number = np.sort(merchants)
+    shops, terminals = (order[sites.are(kind)[order]] for kind in ("shop", "terminal"))
+    by_number = np.sort(shops)
     largest = by_number[np.argsort(-rows[by_number], kind="stable")[: budget.largest_merchants]]
-    next_best = np.concatenate([merchants[: budget.merchants], terminals[: budget.terminals]])
-    common = _groups_of_several(sites, merchants[: budget.merchants])
+    merchants = order[(sites.are("shop") | sites.are("linked"))[order]][: budget.merchants]
+    next_best = np.concatenate([merchants, terminals[: budget.terminals]])
+    groups = np.concatenate(
+        [
+            _groups_of_several(sites, shops[: budget.merchants]),
+            *(order[sites.on_level(level)[order]][: budget.groups] for level in sites.group_columns),
+        ]
+    )
     chosen = []
-    for wanted in (largest, next_best, np.concatenate([common[~listed[common]], groups[: budget.groups]])):
+    for wanted in (largest, next_best, groups[~listed[groups]]):
         room = budget.unpromising_rows
-        for site in wanted.tolist():
+        for site in dict.fromkeys(wanted.tolist()):
             if rows[site] <= room:
                 chosen.append(site)
                 room -= rows[site]
     return chosen
+
+
+def with_wider_sites(sites: Sites, shortlist: list[int], listed: Array) -> list[int]:
+    """A terminal is weighed beside its shop, and a shop beside all the ids that are linked to it."""
+    shops = sites.shop_of_site[shortlist]
+    shops = shops[shops != NONE]
+    wanted = np.unique([*shortlist, *shops, *sites.whole[shops]])
+    return wanted[~listed[wanted]].tolist()
 
 
 def _best_first(scores: Array, listed: Array) -> Array:
@@ -45,10 +57,8 @@ def _best_first(scores: Array, listed: Array) -> Array:
     return order[~listed[order]]
 
 
-def _groups_of_several(sites: Sites, merchants: Array) -> Array:
-    if "group" not in sites.of_unit:
-        return np.empty(0, int)
-    units = np.isin(sites.of_unit["merchant"], merchants) & (sites.of_unit["group"] != NONE)
-    pairs = np.unique([sites.of_unit[kind][units] for kind in ("group", "merchant")], axis=1)
-    groups, shops = np.unique(pairs[0], return_counts=True)
-    return groups[shops >= _SEVERAL_SHOPS]
+def _groups_of_several(sites: Sites, shops: Array) -> Array:
+    """The groups that have several of these shops."""
+    found = np.concatenate([sites.site_of_shop(level)[shops] for level in sites.group_columns])
+    groups, counts = np.unique(found[found != NONE], return_counts=True)
+    return groups[counts >= _SEVERAL_SHOPS]
