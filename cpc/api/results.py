@@ -17,6 +17,12 @@ def run_record(engine: str, settings: dict[str, Any], seed: int | None = None) -
 
 @dataclass(frozen=True)
 class Result(ABC):
+    """What each of cpc's functions returns.
+
+    Attributes:
+        run: The `version`, `engine`, `settings` and `seed` that made it.
+    """
+
     run: dict[str, Any]
     long_numbers: LongNumbers = field(default=LongNumbers(), kw_only=True, repr=False, compare=False)
 
@@ -24,10 +30,12 @@ class Result(ABC):
     def _content(self) -> dict[str, Any]: ...
 
     def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints. Card numbers in it are masked."""
         with knowing(self.long_numbers):
             return masked({"format_version": FORMAT_VERSION, **self._content(), "run": self.run})
 
     def to_json(self) -> str:
+        """The text that `--json` prints."""
         return to_json(self.to_dict())
 
 

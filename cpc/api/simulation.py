@@ -24,6 +24,15 @@ lazy from cpc.screening.portrait import portray
 
 @dataclass(frozen=True)
 class Simulation(Result):
+    """A simulated world.
+
+    Attributes:
+        scenario: Every setting, with the overrides applied.
+        transactions: The rows that an issuer would see.
+        truth: What really happened, as the frames `breaches`, `exposed`, `frauds`, `roles` and `shops`.
+        rows: The number of transactions.
+    """
+
     scenario: Scenario
     transactions: pl.LazyFrame
     truth: Truth
@@ -31,9 +40,11 @@ class Simulation(Result):
 
     @property
     def frauds(self) -> int:
+        """The number of fraudulent transactions that were reported."""
         return int(self.truth.frauds["reported"].sum())
 
     def report(self) -> str:
+        """An HTML page that draws the world."""
         return world_page(
             self.scenario, self.rows, self.frauds, portray(self.scenario, self.transactions, self.truth), self.run
         )
@@ -58,9 +69,20 @@ def simulate(
     report: bool = False,
     **options: Unpack[ComputeOptions],
 ) -> Simulation:
-    """Simulate one world: into the folder `out`, or in memory without it. `overrides` maps key.path to a value.
+    """Simulate one world of cards, merchants and fraud.
 
-    `export` writes it as an analyst would get it: a CSV file per day, with claims.csv and cards.csv.
+    Args:
+        scenario: The name of a built-in scenario, or the path of a TOML file.
+        out: The folder to write the world to. Without it, the world is held in memory.
+        seed: The same scenario and seed give the same rows.
+        overrides: Settings to change, such as `{"consumers.count": 50_000}`.
+        format: Of the transactions' files: "parquet", "csv" or "jsonl".
+        export: Write it as an analyst would get it: a CSV file per day, with claims.csv and cards.csv.
+        report: Also draw the world in `out`/report.html.
+        **options: `engine`, `master`, `threads` and `memory_limit`, as in docs/scale.md.
+
+    Raises:
+        CpcError: If a setting is wrong, or the world would not fit in memory or on the disk.
     """
     if export:
         require(out is not None, "export writes files. Give a folder as `out`.")

@@ -11,16 +11,24 @@ import typer
 import cpc
 from cpc.cli import calibrate, detect, profile, queue, replay, scenarios, screen, simulate
 from cpc.cli.display import Masking
+from cpc.cli.help import GroupedCommands, GroupedOptions
 from cpc.errors import CpcError
 
 app = typer.Typer(
+    cls=GroupedCommands,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (detect, queue, scenarios, simulate, screen, replay, profile, calibrate):
-    app.command(module.__name__.rpartition(".")[2])(module.command)
+_COMMANDS = {
+    "For a fraud analyst": (detect, queue),
+    "For a data scientist": (scenarios, simulate, screen, profile, calibrate, replay),
+}
+for heading, modules in _COMMANDS.items():
+    for module in modules:
+        name = module.__name__.rpartition(".")[2]
+        app.command(name, cls=GroupedOptions, rich_help_panel=heading)(module.command)
 
 
 @app.callback(invoke_without_command=True)

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 lazy from rich import box
 lazy from rich.console import Console
@@ -18,11 +18,10 @@ from cpc.progress import listener
 from cpc.text import printable
 lazy from cpc.api.results import Result
 
-R = TypeVar("R", bound="Result")
 _QUIET_SECONDS, _LOG_EVERY_SECONDS = 1, 10
 
 
-def run[R: "Result"](work: Callable[[], R], show: Callable[[R], None], as_json: bool) -> None:
+def run[R: Result](work: Callable[[], R], show: Callable[[R], None], as_json: bool) -> None:
     with _watching():
         result = work()
     if as_json:
@@ -71,7 +70,7 @@ def say_notes(notes: Sequence[str]) -> None:
 
 
 class Masking:
-    """A stream that passes through the gate what others write to it: usage errors, warnings and tracebacks."""
+    """A stream that masks card numbers in what libraries write to it: usage errors, warnings and tracebacks."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream

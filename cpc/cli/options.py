@@ -48,6 +48,13 @@ def optional(metavar: str, text: str, kind: Any = str, **settings: Any) -> Passe
     return Annotated[kind | None, Option(metavar=metavar, help=text, **settings)], None
 
 
+def under(heading: str, options: dict[str, Passed]) -> dict[str, Passed]:
+    """These options, listed under a heading of their own in the help."""
+    for annotation, _ in options.values():
+        annotation.__metadata__[0].rich_help_panel = heading
+    return options
+
+
 def _limit_threads(threads: int | None) -> int | None:
     """polars and BLAS size their pools when they are imported. The matrices here are too small to gain from BLAS's."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -63,13 +70,14 @@ DESK = {
     "budget": preset(defaults.BUDGET, "The most checks a day."),
     "least_chance": preset(defaults.LEAST_CHANCE, "The chance of a breach below which a check doesn't pay."),
 }
-COMPUTE = {
+_COMPUTE = {
     "engine": optional("NAME", "duckdb (the default) or spark."),
     "master": optional("URL", "The Spark cluster. Without it, Spark runs on this machine."),
     "threads": optional("N", "Cores to use; all by default.", int, callback=_limit_threads),
     "memory_limit": optional("SIZE", "Such as 1GB. Queries spill to disk beyond it; in screen, it caps a plug-in."),
 }
-INPUT = {
+COMPUTE = under("Where it runs", _COMPUTE)
+_COLUMNS = {
     "card": optional("COL", "The card's column; several are separated by commas."),
     "merchant": optional("COL", "The merchant's id."),
     "name": optional("COL", "The merchant's name, by which its ids are linked."),
@@ -96,6 +104,8 @@ INPUT = {
     "online": optional("COL", "Whether a purchase was made online."),
     "date_format": optional("FORMAT", "day-first, month-first, a format such as %d/%m/%Y, or 'hours since DATE'."),
     "decimal_mark": optional("MARK", "The amounts' decimal mark: a point or a comma."),
+}
+_READING = {
     "fraud_reports": optional("FILE", "Claims, by transaction id or by card and date."),
     "claims_columns": optional(
         "KEY=VALUE", "A column or format of the claims, such as time=Posted. Repeat it for more.", list[str]
@@ -104,5 +114,9 @@ INPUT = {
     "where": optional("SQL", "Keep only the rows that meet this condition."),
     "columns": optional("FILE", "Use a saved column mapping."),
     "save_columns": optional("FILE", "Save the column mapping."),
+}
+INPUT = {
+    **under("Reading the input", _READING),
+    **under("Columns, where cpc doesn't recognise them", _COLUMNS),
     **COMPUTE,
 }

@@ -27,10 +27,11 @@ def command(
     """Simulate a world of cards, merchants and fraud."""
 
     def show(result: Simulation) -> None:
+        written = f"{out}, with report.html" if report else out
         say(
             f"Simulated {result.scenario.name}: {counted(result.rows, 'transaction')}, "
             f"{counted(result.frauds, 'fraud')}, "
-            f"{counted(len(result.truth.breaches), 'breach', 'breaches')}. Wrote {out}{', with report.html' * report}."
+            f"{counted(len(result.truth.breaches), 'breach', 'breaches')}. Wrote {written}."
         )
         if export:
             say("It holds a file per day in transactions/, claims.csv and cards.csv. The answers are in truth/.")

@@ -11,16 +11,16 @@ from cpc.screening.background import Background
 from cpc.screening.market import Market, read_market
 from cpc.seeds import stream
 from cpc.simulation.authorizations import TEST_AMOUNTS
-from cpc.simulation.background import Backdrop, BlockSetting, background_frauds
+from cpc.simulation.background import BackgroundPlan, HonestBlock, background_frauds
 from cpc.simulation.block import cause_columns
-from cpc.simulation.breaches import Harm
+from cpc.simulation.breaches import LeakEffects
 from cpc.simulation.clock import NEVER, Clock
 from cpc.simulation.entry_modes import ONLINE, SWIPE
 from cpc.simulation.frauds import Frauds
 from cpc.simulation.gangs import Gang
 from cpc.simulation.issuer import Outcome, settle
 from cpc.simulation.merchants import NONE
-from cpc.simulation.placement import Ground, place_breaches
+from cpc.simulation.placement import PlacementBasis, place_breaches
 from cpc.simulation.truth import SHOPS, Truth, describe
 from cpc.simulation.world import World
 from cpc.tables import DAY_SECONDS, Array
@@ -34,18 +34,18 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
     purchases, merchants = market.purchases, market.merchants
     scenario = _adapted(scenario, background, market, breached, stream(seed, "planting", "sizes"))
     clock, gang = Clock.of(scenario), Gang.draw(scenario.thieves, merchants, rng)
-    ground = Ground(clock, merchants, gang, lambda: purchases, background.cards, np.array([len(merchants) - 1]))
-    leaks = place_breaches(scenario, ground, seed)
+    basis = PlacementBasis(clock, merchants, gang, lambda: purchases, background.cards, np.array([len(merchants) - 1]))
+    leaks = place_breaches(scenario, basis, seed)
     breached_rows = np.flatnonzero(np.isin(purchases.merchant, [shop for leak in leaks for shop in leak.merchants]))
-    harm = Harm.of(leaks, purchases, breached_rows, clock, seed)
+    effects = LeakEffects.of(leaks, purchases, breached_rows, clock, seed)
     ordinary = [] if market.rows["fraud"].any() else _ordinary_fraud(market, scenario, clock, gang, rng)
-    outcome = settle(Frauds.joined([*harm.frauds, *ordinary]), scenario.issuer, clock.end, rng)
+    outcome = settle(Frauds.joined([*effects.frauds, *ordinary]), scenario.issuer, clock.end, rng)
 
     rows = market.rows.with_columns(card=_card_held(market.rows["card"].to_numpy(), market.second, market, outcome))
     planted = _fraud_rows(market, outcome, scenario, clock, rng)
     truth = Truth.of(
         [describe(number, leak, leak.merchants, scenario) for number, leak in enumerate(leaks)],
-        rows[market.purchase_rows[harm.exposing_rows]].select("card", "timestamp", breach=harm.breach),
+        rows[market.purchase_rows[effects.exposing_rows]].select("card", "timestamp", breach=effects.breach),
         planted.select(pl.col("^(card|merchant|timestamp|amount|reported_at|entry_mode)$"), reported="fraud").hstack(
             cause_columns(outcome.frauds)
         ),
@@ -129,8 +129,8 @@ def _ordinary_fraud(
     market: Market, scenario: Scenario, clock: Clock, gang: Gang, rng: np.random.Generator
 ) -> list[Frauds]:
     """Fraud that no breach caused, on cards that have made a purchase."""
-    setting = BlockSetting(scenario, clock, market.consumers, market.purchases, np.empty(0, int))
-    parts = background_frauds(setting, Backdrop.draw(scenario, clock, market.merchants, gang, rng), gang, rng)
+    setting = HonestBlock(scenario, clock, market.consumers, market.purchases, np.empty(0, int))
+    parts = background_frauds(setting, BackgroundPlan.draw(scenario, clock, market.merchants, gang, rng), gang, rng)
     return [frauds[market.consumers.rate[frauds.consumer] > 0] for frauds in parts]
 
 

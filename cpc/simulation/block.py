@@ -7,8 +7,8 @@ import polars as pl
 
 from cpc.seeds import stream
 from cpc.simulation.authorizations import authorize
-from cpc.simulation.background import BlockSetting, background_frauds
-from cpc.simulation.breaches import Harm
+from cpc.simulation.background import HonestBlock, background_frauds
+from cpc.simulation.breaches import LeakEffects
 from cpc.simulation.cards import Cards
 from cpc.simulation.clock import NEVER
 from cpc.simulation.columns import issuer_table
@@ -35,10 +35,10 @@ def generate_block(plan: Plan, number: int) -> Block:
     guesses = plan.guesses.on(first_consumer, purchases.consumers)
 
     watched = np.flatnonzero(looked_up(plan.watched, purchases.merchant))
-    harm = Harm.of(plan.leaks, purchases, watched, clock, seed, number)
-    setting = BlockSetting(scenario, clock, consumers, purchases, watched)
-    other = background_frauds(setting, plan.backdrop, plan.gang, stream(seed, "background", number))
-    frauds = Frauds.joined([*harm.frauds, *other, *guesses.frauds(clock, stream(seed, "guesses", number))])
+    effects = LeakEffects.of(plan.leaks, purchases, watched, clock, seed, number)
+    setting = HonestBlock(scenario, clock, consumers, purchases, watched)
+    other = background_frauds(setting, plan.background_plan, plan.gang, stream(seed, "background", number))
+    frauds = Frauds.joined([*effects.frauds, *other, *guesses.frauds(clock, stream(seed, "guesses", number))])
     opens, closes = (clock.when_spent(at[frauds.consumer]) for at in (consumers.opens, consumers.closes))
     on_open_card = (frauds.row != NONE) | ((frauds.second >= opens) & (frauds.second <= closes))
 
@@ -50,9 +50,9 @@ def generate_block(plan: Plan, number: int) -> Block:
     claimed = shown & (outcome.reported < NEVER)
     table = issuer_table(plan, number, authorized.rows, authorized.fraud_rows[claimed], outcome.reported[claimed], rng)
 
-    consumer, second = purchases.consumer_of(harm.exposing_rows), purchases.second[harm.exposing_rows]
+    consumer, second = purchases.consumer_of(effects.exposing_rows), purchases.second[effects.exposing_rows]
     exposures = {
-        "breach": harm.breach,
+        "breach": effects.breach,
         "card": cards.numbers[cards.held_at(consumer, second)],
         "timestamp": clock.timestamps(second),
     }

@@ -42,8 +42,8 @@ class Leak:
 
 
 @dataclass(frozen=True)
-class Harm:
-    """What some leaks do to one set of purchases."""
+class LeakEffects:
+    """The cards that some leaks expose in one set of purchases, and the fraud that follows."""
 
     exposing_rows: Array
     breach: Array  # of each exposing row
@@ -52,7 +52,7 @@ class Harm:
     @classmethod
     def of(
         cls, leaks: list[Leak], purchases: Purchases, candidates: Array, clock: Clock, seed: int, block: int = 0
-    ) -> Harm:
+    ) -> LeakEffects:
         """`candidates` include all the rows at the leaks' merchants."""
         exposed, frauds = [], []
         for number, leak in enumerate(leaks):

@@ -45,5 +45,6 @@ class Cards:
 
     def held_at(self, consumer: Array, second: Array) -> Array:
         """The entry of the card that each consumer had been given last by then."""
+        # The consumer fills the high 32 bits of a key and the time the low, so keys sort by consumer and then time.
         wanted = consumer.astype(np.int64) << 32 | np.maximum(second, 0).astype(np.int64)
         return np.searchsorted(self.consumer << 32 | self.issued_at, wanted, "right") - 1

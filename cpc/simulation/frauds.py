@@ -64,5 +64,6 @@ def mark_rows(first: Array, last: Array, chance: Array | float, rng: np.random.G
     # Poisson hits of mean -ln(1 - p) per row leave a row hit with chance p, at a cost in hits and not in rows.
     hits = rng.poisson((last - first) * -np.log1p(-np.minimum(chance, 1 - 1e-9)))
     ranges = np.repeat(np.arange(len(first)), hits)
+    # A range and a row share one 64-bit key, so that a row that is hit twice counts once.
     marked = np.unique(ranges << 32 | rng.integers(first[ranges], last[ranges]))
     return marked & 0xFFFFFFFF, marked >> 32

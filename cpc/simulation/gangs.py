@@ -35,18 +35,18 @@ class Gang:
         outlets = rng.choice(len(merchants), habits.outlets, p=merchants.share)
         return cls(habits, test_merchants, outlets, outlets)
 
-    def cashing_out(self, wanted: CashOut, merchants: Merchants, stolen_in: int, rng: np.random.Generator) -> Gang:
+    def cashing_out(self, settings: CashOut, merchants: Merchants, stolen_in: int, rng: np.random.Generator) -> Gang:
         """A gang with these habits and outlets of its own. Its city is another region than `stolen_in`."""
-        if wanted.fraud == "any" and not wanted.outlets and not wanted.own_city:
+        if settings.fraud == "any" and not settings.outlets and not settings.own_city:
             return self
         eligible = np.ones(len(merchants), bool)
-        if wanted.own_city:
+        if settings.own_city:
             cities = np.flatnonzero(np.arange(len(merchants.region_shares)) != stolen_in)
             eligible = merchants.region == (rng.choice(cities) if len(cities) else stolen_in)
-        elif wanted.fraud != "any":
-            eligible = merchants.online if wanted.fraud == "online" else ~merchants.online
-        outlets = merchants.by_traffic(eligible, wanted.outlets or self.habits.outlets, rng)
-        return replace(self, outlets=outlets, elsewhere=wanted.elsewhere, has_copies=wanted.fraud != "any")
+        elif settings.fraud != "any":
+            eligible = merchants.online if settings.fraud == "online" else ~merchants.online
+        outlets = merchants.by_traffic(eligible, settings.outlets or self.habits.outlets, rng)
+        return replace(self, outlets=outlets, elsewhere=settings.elsewhere, has_copies=settings.fraud != "any")
 
     def spend(self, consumer: Array, begins: Array, stolen_at: Array, clock: Clock, rng: np.random.Generator) -> Frauds:
         """One episode per card: perhaps a small test, then a spree at a few outlets."""

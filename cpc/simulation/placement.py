@@ -1,4 +1,4 @@
-"""Where each breach strikes: at a pinned merchant, at a rank by size, or where it gives so many victims."""
+"""Where each breach is placed: at a pinned merchant, at a rank by size, or where it gives so many victims."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ _NEAR_ENOUGH = 0.1
 
 
 @dataclass(frozen=True)
-class Ground:
-    """What breaches are placed on."""
+class PlacementBasis:
+    """What is known of a world when its breaches are placed."""
 
     clock: Clock
     merchants: Merchants
@@ -34,17 +34,17 @@ class Ground:
     reserved: Array  # merchants that have another role
 
 
-def place_breaches(scenario: Scenario, ground: Ground, seed: int) -> list[Leak]:
-    merchants, leaks = ground.merchants, []
+def place_breaches(scenario: Scenario, basis: PlacementBasis, seed: int) -> list[Leak]:
+    merchants, leaks = basis.merchants, []
     free = np.ones(len(merchants), bool)
-    free[ground.reserved] = False
+    free[basis.reserved] = False
     pinned = len(merchants) - sum(breach.count for breach in scenario.breaches if breach.share is not None)
     free[pinned:] = False
     for number, breach in enumerate(_single_breaches(scenario, stream(seed, "breach dates"))):
         rng = stream(seed, "placement", number)
-        gang = ground.gang if scenario.thieves.shared else Gang.draw(scenario.thieves, merchants, rng)
+        gang = basis.gang if scenario.thieves.shared else Gang.draw(scenario.thieves, merchants, rng)
         if breach.share is not None:
-            struck, pinned = np.array([pinned]), pinned + 1
+            leaking, pinned = np.array([pinned]), pinned + 1
         else:
             names = [category.name for category in scenario.merchants.categories]
             of_kind = merchants.category == names.index(breach.category) if breach.category else True
@@ -55,7 +55,7 @@ def place_breaches(scenario: Scenario, ground: Ground, seed: int) -> list[Leak]:
             site = _sites(breach, merchants, eligible, rng)
             require(
                 site.max() != NONE,
-                f"Breach {number} has no {breach.kind} left to strike. Add merchants, or ask less of its category, "
+                f"Breach {number} has no {breach.kind} left to choose. Add merchants, or ask less of its category, "
                 "region, terminals or entry_modes.",
             )
             sizes = np.bincount(site[site != NONE], traffic[site != NONE])
@@ -67,12 +67,12 @@ def place_breaches(scenario: Scenario, ground: Ground, seed: int) -> list[Leak]:
                 )
                 chosen = np.argsort(-sizes, kind="stable")[(breach.size_rank or 1) - 1]
             else:
-                victims = _expected_victims(scenario, breach, gang, site, sizes, ground, rng)
+                victims = _expected_victims(scenario, breach, gang, site, sizes, basis, rng)
                 miss = np.where(sizes > 0, np.abs(np.log((victims + 1e-9) / breach.victims)), np.inf)
                 chosen = rng.choice(np.flatnonzero(miss <= max(miss.min(), _NEAR_ENOUGH)))
-            struck = np.flatnonzero(site == chosen)
-        free[struck] = False
-        leaks.append(Leak(breach, gang.cashing_out(breach, merchants, merchants.region[struck[0]], rng), struck))
+            leaking = np.flatnonzero(site == chosen)
+        free[leaking] = False
+        leaks.append(Leak(breach, gang.cashing_out(breach, merchants, merchants.region[leaking[0]], rng), leaking))
     return leaks
 
 
@@ -102,10 +102,16 @@ def _sites(breach: Breach, merchants: Merchants, free: Array, rng: np.random.Gen
 
 
 def _expected_victims(
-    scenario: Scenario, breach: Breach, gang: Gang, site: Array, sizes: Array, ground: Ground, rng: np.random.Generator
+    scenario: Scenario,
+    breach: Breach,
+    gang: Gang,
+    site: Array,
+    sizes: Array,
+    basis: PlacementBasis,
+    rng: np.random.Generator,
 ) -> Array:
     """Per site: its distinct visitors in the leak, times the share of such cards that the issuer sees defrauded."""
-    pilot, clock = ground.pilot(), ground.clock
+    pilot, clock = basis.pilot(), basis.clock
     opens, closes = clock.span(breach.leak_start, breach.leak_end)
     rows = within_reach(breach, pilot, np.flatnonzero((pilot.second >= opens) & (pilot.second < closes)), clock)
     rows = rows[site[pilot.merchant[rows]] != NONE]
@@ -114,10 +120,10 @@ def _expected_victims(
     visit = pilot.consumer_of(rows) * len(sizes) + site[pilot.merchant[rows]]
     rows = rows[np.unique(visit, return_index=True)[1]]
     visitors = np.bincount(site[pilot.merchant[rows]], minlength=len(sizes)).astype(float)
-    if pilot.consumers < ground.consumers:  # the pilot is too noisy per site, so sites of like size are pooled
+    if pilot.consumers < basis.consumers:  # the pilot is too noisy per site, so sites of like size are pooled
         band = np.log2(1 + np.argsort(np.argsort(-sizes))).astype(int)
         per_size = np.bincount(band, visitors) / np.maximum(np.bincount(band, sizes), 1e-300)
-        visitors += sizes * per_size[band] * (ground.consumers / pilot.consumers - 1)
+        visitors += sizes * per_size[band] * (basis.consumers / pilot.consumers - 1)
 
     trial = exploit(breach, gang, pilot, rng.choice(rows, _TRIAL_THEFTS), clock, rng)
     seen = (report_times(trial, scenario.issuer, rng) < clock.end) & (trial.second >= clock.first)

@@ -9,7 +9,7 @@ import polars as pl
 
 from cpc.scenario.settings import Scenario
 from cpc.seeds import stream
-from cpc.simulation.background import Backdrop
+from cpc.simulation.background import BackgroundPlan
 from cpc.simulation.bin_attacks import Guesses, attacked_merchants
 from cpc.simulation.breaches import Leak
 from cpc.simulation.clock import Clock
@@ -20,7 +20,7 @@ from cpc.simulation.gangs import Gang
 from cpc.simulation.labels import Labels
 from cpc.simulation.merchants import Merchants, draw_merchants
 from cpc.simulation.names import Names
-from cpc.simulation.placement import Ground, place_breaches
+from cpc.simulation.placement import PlacementBasis, place_breaches
 from cpc.simulation.spending import Pools, Purchases, draw_purchases
 from cpc.simulation.subscriptions import Billers
 from cpc.tables import Array
@@ -69,7 +69,7 @@ class Population:
 @dataclass(frozen=True)
 class Plan:
     population: Population
-    backdrop: Backdrop
+    background_plan: BackgroundPlan
     gang: Gang
     leaks: list[Leak]
     guesses: Guesses
@@ -84,23 +84,27 @@ def plan_world(scenario: Scenario, seed: int, breached: bool = True) -> Plan:
     billers = Billers.draw(scenario, merchants, stream(seed, "billers")) if scenario.payments.subscriptions else None
     population = Population(scenario, seed, clock, merchants, Pools.of(merchants), billers)
     gang = Gang.draw(scenario.thieves, merchants, stream(seed, "gang"))
-    backdrop = Backdrop.draw(scenario, clock, merchants, gang, stream(seed, "backdrop"))
+    background_plan = BackgroundPlan.draw(scenario, clock, merchants, gang, stream(seed, "backdrop"))
     attacked = attacked_merchants(scenario, merchants, stream(seed, "attacked"))
 
     pinned = np.arange(len(merchants) - len(scenario.pinned_shares), len(merchants))
-    reserved = [pinned, backdrop.rogues, attacked]
+    reserved = [pinned, background_plan.rogues, attacked]
     if scenario.thieves.tested:
         reserved.append(gang.test_merchants)
-    ground = Ground(clock, merchants, gang, cache(population.pilot), scenario.consumers.count, np.concatenate(reserved))
+    basis = PlacementBasis(
+        clock, merchants, gang, cache(population.pilot), scenario.consumers.count, np.concatenate(reserved)
+    )
     # A merchant that changes id during its leak does so in the world without the leak too.
     needed = breached or any(breach.false_lead or breach.new_id for breach in scenario.breaches)
-    placed = place_breaches(scenario, ground, seed) if needed else []
+    placed = place_breaches(scenario, basis, seed) if needed else []
     leaks = [leak for leak in placed if breached or leak.settings.false_lead]
     watched = np.zeros(len(merchants), bool)
-    watched[np.concatenate([backdrop.niches, backdrop.rogues, *(leak.merchants for leak in leaks)])] = True
+    watched[np.concatenate([background_plan.niches, background_plan.rogues, *(leak.merchants for leak in leaks)])] = (
+        True
+    )
 
     labels = Labels.draw(scenario, clock, merchants, placed, seed)
     guesses = Guesses.draw(scenario, clock, merchants, gang, attacked, labels, stream(seed, "guesses"))
     names = Names.draw(scenario, clock, merchants, labels, stream(seed, "names")) if scenario.identity.names else None
     facts = merchant_facts(scenario, merchants, labels, seed)
-    return Plan(population, backdrop, gang, leaks, guesses, labels, names, facts, watched)
+    return Plan(population, background_plan, gang, leaks, guesses, labels, names, facts, watched)

@@ -87,7 +87,7 @@ class Pools:
 def draw_purchases(
     scenario: Scenario, clock: Clock, merchants: Merchants, pools: Pools, consumers: Consumers, rng: np.random.Generator
 ) -> Purchases:
-    wanted, count = scenario.consumers, len(consumers.rate)
+    settings, count = scenario.consumers, len(consumers.rate)
     offsets = np.concatenate(
         [[0], np.cumsum(rng.poisson(consumers.rate * clock.days * (consumers.closes - consumers.opens)))]
     )
@@ -96,18 +96,18 @@ def draw_purchases(
     second = _arrivals(offsets, gaps, consumers.opens, consumers.closes, clock.seconds_at)
 
     # Time is cut into trip-long stays, out of step between consumers; each is spent at home or away.
-    stay_seconds = wanted.trip_days * DAY_SECONDS if wanted.travel else clock.end
+    stay_seconds = settings.trip_days * DAY_SECONDS if settings.travel else clock.end
     stays = np.repeat(consumers.home[:, None], clock.end // stay_seconds + 2, axis=1)
-    away, regions = rng.random(stays.shape, np.float32) < wanted.travel, merchants.region_shares
+    away, regions = rng.random(stays.shape, np.float32) < settings.travel, merchants.region_shares
     stays[away] = rng.choice(len(regions), away.sum(), p=regions)
-    draws, favourites = rng.random(rows), rng.random((count, wanted.favourites))
-    if wanted.distinct_favourites:  # one from each equal part of the pool
-        favourites = rng.permuted((favourites + np.arange(wanted.favourites)) / max(wanted.favourites, 1), axis=1)
+    draws, favourites = rng.random(rows), rng.random((count, settings.favourites))
+    if settings.distinct_favourites:  # one from each equal part of the pool
+        favourites = rng.permuted((favourites + np.arange(settings.favourites)) / max(settings.favourites, 1), axis=1)
     merchant = _shop(
         offsets,
         second,
         draws,
-        (consumers.home, consumers.online, favourites, float(wanted.loyalty), float(wanted.favouritism)),
+        (consumers.home, consumers.online, favourites, float(settings.loyalty), float(settings.favouritism)),
         (stays, rng.random(count), 1 / stay_seconds),
         (pools.starts, pools.keep, pools.choices),
     )

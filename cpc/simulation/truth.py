@@ -96,12 +96,15 @@ def _shops(plan: Plan) -> pl.DataFrame:
 def _roles(plan: Plan) -> pl.DataFrame:
     scenario, labels, merchants = plan.population.scenario, plan.labels, plan.population.merchants
     first_pinned = len(merchants) - len(scenario.pinned_shares)
-    others = [*(outside.gang for outside in plan.backdrop.gangs), *(attack.gang for attack in plan.guesses.attacks)]
+    others = [
+        *(outside.gang for outside in plan.background_plan.gangs),
+        *(attack.gang for attack in plan.guesses.attacks),
+    ]
     gangs = [plan.gang, *(leak.gang for leak in plan.leaks), *others]
     roles = {
         "giant": first_pinned + np.arange(len(scenario.merchants.giants)),
-        "niche": plan.backdrop.niches,
-        "rogue": plan.backdrop.rogues,
+        "niche": plan.background_plan.niches,
+        "rogue": plan.background_plan.rogues,
         "false-lead": np.array([m for leak in plan.leaks if leak.settings.false_lead for m in leak.merchants], int),
         "bin-attack": np.array([attack.merchant for attack in plan.guesses.attacks], int),
     }

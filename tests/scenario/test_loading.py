@@ -1,3 +1,4 @@
+import json
 import re
 from typing import get_args
 
@@ -48,6 +49,19 @@ def test_the_docs_list_every_setting():
 
     documented = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/scenarios.md").read_text()))))
     assert set(names(Scenario)) <= documented
+
+
+def test_the_docs_give_the_real_defaults():
+    checked = 0
+    for section, text in re.findall(r"### `\[+(\w+)]+`(.*?)(?=\n##|$)", (ROOT / "docs/scenarios.md").read_text(), re.S):
+        annotation = Scenario.model_fields[section].annotation
+        fields = (get_args(annotation) or [annotation])[0].model_fields
+        for keys, defaults in re.findall(r"^\| (`.*?`) \| (.*?) \|", text, re.M):
+            for key, default in zip(re.findall(r"\w+", keys), defaults.split(", "), strict=False):
+                if key in fields and re.fullmatch(r"[\d.]+|true|false", default):
+                    assert fields[key].default == json.loads(default), f"{section}.{key}"
+                    checked += 1
+    assert checked > 80
 
 
 def test_a_falling_delay_curve_is_refused():

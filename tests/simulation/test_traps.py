@@ -104,8 +104,8 @@ def check_regional_wave(name):
 
 def check_niche_merchant(name):
     (niche,) = role(name, "niche")
-    own, struck = customers(name, niche), victims(name, "background")
-    assert len(own & struck) / len(own) > 4 * len(struck - own) / (20_000 - len(own))
+    own, defrauded = customers(name, niche), victims(name, "background")
+    assert len(own & defrauded) / len(own) > 4 * len(defrauded - own) / (20_000 - len(own))
     assert first(name, "llr") == niche
 
 
