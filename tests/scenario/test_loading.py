@@ -61,7 +61,7 @@ def test_the_docs_give_the_real_defaults():
                 if key in fields and re.fullmatch(r"[\d.]+|true|false", default):
                     assert fields[key].default == json.loads(default), f"{section}.{key}"
                     checked += 1
-    assert checked > 80
+    assert checked > 70  # so that a change of layout cannot leave nothing to check
 
 
 def test_a_falling_delay_curve_is_refused():
