@@ -11,6 +11,7 @@ from cpc.engine.base import Compute, Engine, is_spark_frame
 from cpc.engine.opening import open_engine
 from cpc.errors import CpcError, require, suggestion
 from cpc.ingest.as_of import define_transactions
+from cpc.ingest.export_rows import Export
 from cpc.ingest.intake import Intake
 from cpc.ingest.options import Columns, Reading, load_mapping, save_mapping
 from cpc.ingest.transactions import load_transactions
@@ -72,6 +73,7 @@ class Opened:
     columns: Columns
     settings: dict[str, Any]
     long_numbers: LongNumbers
+    export: Export
 
 
 def compute_from(options: ComputeOptions, known: type = ComputeOptions, source: Source = None) -> Compute:
@@ -90,7 +92,7 @@ def open_input(
     """`other_files` are those that the run reads for another purpose, even if they lie among the input."""
     compute, reading = compute_from(options, InputOptions, source), _reading(options, other_files)
     with open_engine(compute) as engine:
-        intake, numbers = load(engine, source, reading)
+        intake, numbers, export = load(engine, source, reading)
         define_transactions(engine, "loaded")
         if path := options.get("save_columns"):
             save_mapping(path, reading.columns.over(Columns.of(intake.columns, path)), reading.claims_columns)
@@ -101,7 +103,7 @@ def open_input(
         with knowing(numbers):
             for note in intake.notes():
                 notice(note)
-            yield Opened(engine, intake, reading.columns, masked(settings), numbers)
+            yield Opened(engine, intake, reading.columns, masked(settings), numbers, export)
 
 
 def _reading(options: InputOptions, other_files: Sequence[Source]) -> Reading:

@@ -21,7 +21,7 @@ lazy from cpc.api.results import Result
 _QUIET_SECONDS, _LOG_EVERY_SECONDS = 1, 10
 
 
-def run[R: Result](work: Callable[[], R], show: Callable[[R], None], as_json: bool) -> None:
+def run[R: Result](work: Callable[[], R], show: Callable[[R], None], as_json: bool) -> R:
     with _watching():
         result = work()
     if as_json:
@@ -29,6 +29,7 @@ def run[R: Result](work: Callable[[], R], show: Callable[[R], None], as_json: bo
     else:
         with knowing(result.long_numbers):
             show(result)
+    return result
 
 
 def say(text: str, style: str = "") -> None:

@@ -1,5 +1,10 @@
-"""A ranking in plain words, the same in the terminal, the report and the JSON."""
+"""A ranking in plain words, the same in the terminal, the report and the JSON.
 
+Each word has one meaning. A leak has a *probability*, and a card a *chance* of fraud. A leak may be *still running*;
+only a case is *open*. A *victim* is an exposed card that saw fraud afterwards.
+"""
+
+from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
@@ -18,6 +23,7 @@ FINDING_TITLES = {
 }
 # From each probability up, how sure the words are.
 _SURENESS = {0.99: "leaked", 0.9: "very likely leaked", 0.7: "probably leaked", 0.0: "may have leaked"}
+_IDS_SHOWN = 3
 _CARDS = {
     "chip": "chip",
     "contactless": "contactless",
@@ -30,22 +36,67 @@ _CARDS = {
 
 
 def merchant_label(row: Row) -> str:
-    merchant, name = row["merchant"], row.get("name")
-    return f"{merchant} ({name})" if name and name != row["merchant"] else merchant
+    """A merchant's name and place, and then its id."""
+    ids = [row["merchant"]] if row.get("kind") == "group" else row.get("merchants") or [row["merchant"]]
+    numbered = f"merchant {ids[0]}" if len(ids) == 1 else f"merchant ids {series(ids, most=_IDS_SHOWN)}"
+    name, place = row.get("name"), _place(row)
+    if not name:
+        return f"{numbered} ({place})" if place else numbered
+    named = f"{name}, {place}" if place else name
+    return named if ids == [name] else f"{named} ({numbered})"
 
 
 def suspect_label(row: Row) -> str:
-    if row["kind"] == "terminal":
-        return f"terminal {row['terminal']} of merchant {merchant_label(row)}"
     if row["kind"] == "group":
-        return f"group {row['group']} (worst hit: merchant {merchant_label(row)})"
-    return f"merchant {merchant_label(row)}"
+        return _group_label(row)
+    if row["kind"] == "terminal":
+        return f"{merchant_label(row)}, {terminals_label(row)}"
+    return merchant_label(row) if row["merchant"] else "the listed cards"
+
+
+def short_label(row: Row) -> str:
+    """For a chart or a narrow table, which has no room for the id."""
+    if row["kind"] == "group" or not row["name"]:
+        return suspect_label(row)
+    return ", ".join(filter(None, [row["name"], _place(row), terminals_label(row)]))
+
+
+def terminals_label(row: Row) -> str:
+    if row["kind"] != "terminal":
+        return ""
+    terminals = row.get("terminals") or [row["terminal"]]
+    return f"terminal{'s' if len(terminals) > 1 else ''} {series(terminals, most=_IDS_SHOWN)}"
+
+
+def _group_label(row: Row) -> str:
+    column, name = row.get("group_column"), row.get("group_name") or row["group"]
+    group = {"brand": f"the brand {name}", "facilitator": f"the payment facilitator {name}"}.get(
+        column or "", f"{column or 'group'} {name}"
+    )
+    leaking, members = row.get("shops"), row.get("group_shops")
+    if not leaking:
+        return group
+    counts = f"{leaking:,} of its {members:,} merchants" if members else counted(leaking, "merchant")
+    return f"{group} ({counts})"
+
+
+def _place(row: Row) -> str | None:
+    """A region's number would tell a reader nothing."""
+    region = row.get("region")
+    return region if region and not region.isdigit() else None
 
 
 def finding_place(row: Row) -> str:
     if row["kind"] != "wave":
-        return f"merchant {merchant_label(row)}"
-    return f"cards that shop around merchant {merchant_label(row)}" if row["merchant"] else "all cards"
+        return merchant_label(row)
+    return f"cards that shop around {merchant_label(row)}" if row["merchant"] else "all cards"
+
+
+def series(items: Sequence[str], joiner: str = "and", most: int | None = None) -> str:
+    """Such as 'a, b and c', or 'a, b and 5 more'."""
+    if most is not None and len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    return f" {joiner} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def percent(probability: float) -> str:
@@ -56,7 +107,7 @@ def window(row: Row) -> str:
     if row["window_start"] is None:
         return ""
     if row.get("still_open"):
-        return f"{row['window_start']} on, still open"
+        return f"{row['window_start']} onward"
     return f"{row['window_start']} to {row['window_end']}"
 
 
@@ -72,13 +123,12 @@ def evidence(row: Row) -> str:
 def alert_sentence(row: Row) -> str:
     dates = ""
     if row["window_start"]:
-        until = "and the leak may still be open" if row["still_open"] else f"to {row['window_end']}"
+        until = "onward" if row["still_open"] else f"to {row['window_end']}"
         dates = f" from {row['window_start']} {until}"
     odds = "" if row["probability"] is None else f" (probability {percent(row['probability'])})"
-    has_place_name = row["region"] and not row["region"].isdigit()
-    where = f"{suspect_label(row)}, {row['region']}," if has_place_name and dates else suspect_label(row)
-    sentences = f"Card data {sureness(row['probability'])} at {where}{dates}{odds}.", pattern(row), evidence(row)
-    return " ".join(filter(None, sentences))
+    running = "The leak may still be running." if row["still_open"] else ""
+    leaked = f"Card data {sureness(row['probability'])} at {suspect_label(row)}{dates}{odds}."
+    return " ".join(filter(None, [leaked, running, evidence(row)]))
 
 
 def sureness(probability: float | None) -> str:
@@ -90,11 +140,10 @@ def pattern(row: Row) -> str:
     modes = [_CARDS.get(mode, mode) for mode in row["entry_modes"].split(", ")] if row["entry_modes"] else []
     if not (modes or row["followed_by"]):
         return ""
-    listed = " or ".join(filter(None, [", ".join(modes[:-1]), *modes[-1:]]))
-    cards = f"{listed} cards" if modes else "cards in any entry mode"
-    return (
-        f"The pattern is {cards}, then {row['followed_by']} fraud." if row["followed_by"] else f"It points to {cards}."
-    )
+    cards = f"{series(modes, 'or')} cards" if modes else "cards in any entry mode"
+    if not row["followed_by"]:
+        return f"It points to {cards}."
+    return f"The pattern is {cards}, then {row['followed_by']} fraud."
 
 
 def date_ranges(row: Row) -> str:

@@ -24,6 +24,7 @@ from cpc.tables import conform
 from cpc.text import counted
 
 CARD_STATUS = pl.Schema({"card": pl.String(), "account": pl.String(), "closed": pl.Boolean(), "closed_on": pl.Date()})
+ACCOUNT = ("(account|acct)(id|no|nr|nbr|num|number)?", OWNER)
 _CLOSED = "(closed?|closing|closure|cancell?ed|cancell?ation|blocked)"
 _CARD = (*TRANSACTIONS["card"], "(exposed|compromised|atrisk|affected)?(cards?|pans?|accounts?)(numbers?)?")
 
@@ -36,7 +37,7 @@ _STATUS = Form(
     "card_status",
     {
         "card": _CARD,
-        "account": ("(account|acct)(id|no|nr|nbr|num|number)?", OWNER),
+        "account": ACCOUNT,
         "status": ("(card)?(status|state)(code|description)?", "(account|acct)(status|state)"),
         "time": (f"(card)?{_CLOSED}(at|on|date|dt)|date{_CLOSED}",),
         "is_closed": (f"(is)?{_CLOSED}(flag|ind|indicator)?",),

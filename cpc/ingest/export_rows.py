@@ -1,13 +1,17 @@
 """A few of the export's rows again, with all of its own columns. Loading keeps only the columns that play a role."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
 
 from cpc.engine.base import Engine, identifier
+from cpc.ingest.card_lists import ACCOUNT
 from cpc.ingest.columns.selection import selection
 from cpc.ingest.columns.staging import Staged
+from cpc.ingest.columns.vocabulary import plain
 from cpc.ingest.sources.raw import Raw
+from cpc.ingest.values.ids import cleaned
 from cpc.tables import conform
 
 _ALWAYS_CITED = ("card", "merchant", "time", "fraud")
@@ -40,7 +44,9 @@ class Export:
         own = {name: f"own_{number}" for number, name in enumerate(titles)}
         if evidence.is_empty():
             return evidence.hstack(pl.Schema(dict.fromkeys(titles.values(), pl.String())).to_frame())
-        rows = conform(self._rows_of(evidence, own), pl.Schema(_KEYS | dict.fromkeys(own.values(), pl.String())))
+        sql = self._rows_of([evidence["card"], evidence["merchant"]], own, list(_KEYS))
+        rows = self.engine.query(sql, "Reading the evidence from the export")
+        rows = conform(rows, pl.Schema(_KEYS | dict.fromkeys(own.values(), pl.String())))
         purchases = evidence.select(
             "card", "merchant", "terminal", "entry_mode", happened="purchased_at", amount="purchase_amount"
         ).with_row_index("line")
@@ -53,6 +59,23 @@ class Export:
             .unique("line", keep="first", maintain_order=True)
         )
         return evidence.hstack(matched.select(pl.col(own[name]).alias(title) for name, title in titles.items()))
+
+    def with_accounts(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The table with each card's `account`, where that is missing and the export has a column for it."""
+        cards = table.filter(pl.col("account").is_null())["card"]
+        column = self._account_column()
+        if column is None or cards.is_empty():
+            return table
+        rows = self._rows_of([cards], {column: "account"}, ["card"])
+        account = cleaned("account", "account")
+        sql = f"SELECT CAST(card AS VARCHAR) AS card, max({account}) AS account FROM ({rows}) r GROUP BY 1"
+        return table.update(self.engine.query(sql, "Reading the accounts from the export"), on="card")
+
+    def _account_column(self) -> str | None:
+        table = self.staged.table
+        with_roles = {name for names in table.chosen.values() for name in names}
+        free = [name for name in table.raws[0].sample.columns if name not in with_roles]
+        return next((name for pattern in ACCOUNT for name in free if re.fullmatch(pattern, plain(name))), None)
 
     def _titles(self, taken: list[str]) -> dict[str, str]:
         """Each column to add, with its title there. There are none if the evidence says all that the export does."""
@@ -70,16 +93,15 @@ class Export:
             taken = [*taken, titles[name].lower()]
         return titles
 
-    def _rows_of(self, evidence: pl.DataFrame, own: dict[str, str]) -> pl.DataFrame:
-        """One pass: these cards' rows at these merchants, with the keys read just as they were in loading."""
+    def _rows_of(self, ids: list[pl.Series], own: dict[str, str], keys: list[str]) -> str:
+        """SQL for one pass: the rows with these ids in each role, and their keys read just as they were in loading."""
         table, parts = self.staged.table, []
         for number, (raw, chosen) in enumerate(zip(table.raws, table.choices, strict=True)):
             texts = [f"{_as_text(raw, name)} AS {column}" for name, column in own.items()]
             selected = ", ".join([selection(table, raw, chosen, self.staged.others), *texts, "0 AS file"])
-            wanted = [self._among(evidence[role], raw, chosen[role], number) for role in ("card", "merchant")]
+            wanted = [self._among(of_role, raw, chosen[of_role.name], number) for of_role in ids]
             parts.append(f"SELECT * FROM (SELECT {selected} FROM {raw.relation}) s WHERE {' AND '.join(wanted)}")
-        sql = self.staged.recipe.sql(" UNION ALL BY NAME ".join(parts), list(_KEYS), list(own.values()))
-        return self.engine.query(sql, "Reading the evidence from the export")
+        return self.staged.recipe.sql(" UNION ALL BY NAME ".join(parts), keys, list(own.values()))
 
     def _among(self, ids: pl.Series, raw: Raw, columns: list[str], part: int) -> str:
         """SQL for whether a row's id, as it was written, is one of these."""

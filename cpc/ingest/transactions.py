@@ -12,6 +12,7 @@ from cpc.ingest.columns.roles import Chosen, Form
 from cpc.ingest.columns.staging import Staged, stage
 from cpc.ingest.columns.table import Table, open_table
 from cpc.ingest.columns.vocabulary import TRANSACTIONS, sql_name
+from cpc.ingest.export_rows import Export
 from cpc.ingest.intake import Intake
 from cpc.ingest.long_numbers import long_numbers
 from cpc.ingest.options import Reading
@@ -33,7 +34,7 @@ from cpc.text import counted
 _PAGE_ROWS = 500  # a header that is repeated more often than this starts a page, and not another export
 
 
-def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[Intake, LongNumbers]:
+def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[Intake, LongNumbers, Export]:
     """Define `loaded`, with the columns that docs/input.md lists, and `loaded_days`, its rows per day."""
     notes: list[str] = []
     from_world = isinstance(source, str | Path) and is_world(Path(source))
@@ -63,7 +64,7 @@ def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[In
     if worker is not engine:
         engine.adopt("loaded")
         engine.adopt("loaded_days")
-    return intake, numbers
+    return intake, numbers, Export(worker, staged)
 
 
 def with_worlds_claims(source: Any, reading: Reading) -> Reading:

@@ -1,5 +1,6 @@
 """Charts as inline SVG, drawn offline. The colours are Okabe and Ito's, which colour-blind readers can tell apart."""
 
+import math
 from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import Any
@@ -68,6 +69,14 @@ def _shading(periods: Sequence[Period]) -> alt.Chart:
     return _of(table).mark_rect().encode(x=_date(), x2="until:T", color="what:N")
 
 
+def _shades(periods: Sequence[Period]) -> dict[str, str]:
+    return {what: _PALE_ORANGE if "leak" in what else _PALE_BLUE for _, _, what in periods}
+
+
+def _shaded(periods: Sequence[Period], colour: alt.Color, dates: str) -> list[alt.Chart]:
+    return [_shading(periods).encode(x=_date(title=dates), color=colour)] if periods else []
+
+
 def over_time(
     table: pl.DataFrame,
     bars: dict[str, str],
@@ -84,9 +93,8 @@ def over_time(
         .agg(pl.all().mean())
         .with_columns(until=pl.col("date") + timedelta(step))
     )
-    shades = {what: _PALE_ORANGE if "leak" in what else _PALE_BLUE for _, _, what in periods}
     colour, y = (
-        _colour("what", bars | lines | shades),
+        _colour("what", bars | lines | _shades(periods)),
         alt.Y("value:Q", title=title, axis={"format": layout, "tickCount": 4}),
     )
 
@@ -95,10 +103,35 @@ def over_time(
             x=_date(title=dates), y=y, color=colour
         )
 
-    layers = [_shading(periods).encode(x=_date(title=dates), color=colour)] * bool(periods)
+    layers = _shaded(periods, colour, dates)
     layers += [long(bars).mark_rect().encode(x2="until:T", y2=alt.datum(0))] if bars else []
     layers += [long(lines).mark_line(interpolate="step-after", strokeWidth=1.5)] if lines else []
     return draw(alt.layer(*layers))
+
+
+def running_totals(table: pl.DataFrame, lines: dict[str, str], periods: Sequence[Period], title: str) -> Markup:
+    """Columns of totals by date, as steps in the given colours. The axis has only whole numbers."""
+    step = -(-len(table) // (3 * _MOST_POINTS))
+    table = table.reverse().gather_every(step).reverse()
+    highest = max(1, math.ceil(table.select(pl.max_horizontal(*lines).max()).item()))
+    axis = {"format": ",d", "tickMinStep": 1, "tickCount": min(4, highest)}
+    colour = _colour("what", lines | _shades(periods))
+    steps = _of(table.unpivot(list(lines), index="date", variable_name="what")).mark_line(interpolate="step-after")
+    y = alt.Y("value:Q", title=title, axis=axis, scale={"domain": [0, highest], "nice": True})
+    return draw(alt.layer(*_shaded(periods, colour, "date"), steps.encode(x=_date(), y=y, color=colour)))
+
+
+def rates(table: pl.DataFrame, periods: Sequence[Period], title: str, dates: str) -> Markup:
+    """For each span from `date` up to `until`: the `observed` share as a bar, and the `expected` one as a line."""
+    colour = _colour("what", {"observed": BLUE, "expected": GREY} | _shades(periods))
+    y = alt.Y("value:Q", title=title, axis={"format": "~%", "tickCount": 4})
+
+    def layer(name: str) -> alt.Chart:
+        values = table.select("date", "until", value=name, what=pl.lit(name))
+        return _of(values).encode(x=_date(title=dates), x2="until:T", y=y, color=colour)
+
+    observed, expected = layer("observed").mark_rect().encode(y2=alt.datum(0)), layer("expected").mark_rule(size=2)
+    return draw(alt.layer(*_shaded(periods, colour, dates), observed, expected))
 
 
 def lines(table: pl.DataFrame, x: str, y: str, series: str | None, titles: tuple[str, str], log: str = "") -> Markup:

@@ -10,13 +10,14 @@ from cpc.detection.protocol import EVIDENCE
 from cpc.detection.wording import Row
 from cpc.ingest.columns.vocabulary import TRANSACTIONS, plain
 from cpc.masking import masked
+from cpc.report.tables import number
 
 _ACQUIRER = ("(merchant)?(acquirer|acquiring|acq)(institution|inst|bank)?(id|bin|ica|name|code|no|number|idcode)?",)
 _MOST_VALUES = 40
 _UNKNOWN = "not in the data"
 
 
-def network_facts(leak: Row, evidence: pl.DataFrame) -> list[tuple[str, str]]:
+def network_facts(leak: Row, evidence: pl.DataFrame, with_counts: bool = True) -> list[tuple[str, str]]:
     """Titles and values for one leak, from its row of the suspects and its own rows of the evidence."""
     asked = {
         "Merchant name": _listed([leak["name"]] if leak["kind"] != "group" else _commonest(evidence["name"])),
@@ -27,14 +28,17 @@ def network_facts(leak: Row, evidence: pl.DataFrame) -> list[tuple[str, str]]:
         "Dates": wording.window(leak),
         "Entry mode of the victims' purchases": _listed(_commonest(evidence["entry_mode"])),
     }
-    counts = {"Cards exposed": leak["exposed_cards"], "Victims": leak["fraud_cards"]}
     found = {
         "Terminals of the victims' purchases": _listed(_commonest(evidence["terminal"])),
-        "How sure the dates are": wording.date_ranges(leak),
-        "Probability of a leak": "" if leak["probability"] is None else wording.percent(leak["probability"]),
-        **{title: f"{count:,}" for title, count in counts.items() if count is not None},
-        "Victims expected with no leak": f"{leak['expected_fraud_cards'] or 0:,.1f}",
+        "How sure the dates are (90% ranges)": wording.date_ranges(leak),
     }
+    if with_counts:
+        found |= {
+            "Probability of a leak": "" if leak["probability"] is None else wording.percent(leak["probability"]),
+            "Cards exposed": number(leak["exposed_cards"]),
+            "Victims": number(leak["fraud_cards"]),
+            "Victims expected with no leak": number(leak["expected_fraud_cards"], ",.1f"),
+        }
     facts = [(title, value or _UNKNOWN) for title, value in asked.items()]
     return facts + [(title, value) for title, value in found.items() if value]
 

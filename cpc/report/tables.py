@@ -31,16 +31,16 @@ def ranged(interval: Row | None, layout: str = ".2f") -> str:
 
 
 def suspects_table(suspects: pl.DataFrame) -> Table:
-    headers = [">#", "suspect", "", ">chance", ">score", "leak window", ">exposed", ">victims", ">expected"]
+    """A score is shown only where there is no probability to say the same more plainly."""
+    headers = [">#", "suspect", "id", "", ">probability", ">score", "leak window", ">exposed", ">victims", ">expected"]
     return headers, [
         [
             str(row["rank"]),
-            wording.suspect_label(row).removeprefix("merchant "),
-            "ALERT" * bool(row["alert"]),
-            ""
-            if row["probability"] is None
-            else wording.percent(row["probability"]).replace("over ", ">").replace("under ", "<"),
-            number(row["score"], ",.1f" if 10 <= abs(row["score"]) < 1e9 else ".3g"),
+            wording.short_label(row),
+            _ids(row),
+            "ALERT" if row["alert"] else "known" if row["known"] else "",
+            "" if row["probability"] is None else short_percent(row["probability"]),
+            _score(row["score"]) if row["probability"] is None else "",
             wording.window(row),
             number(row["exposed_cards"]),
             number(row["fraud_cards"]),
@@ -48,6 +48,22 @@ def suspects_table(suspects: pl.DataFrame) -> Table:
         ]
         for row in suspects.iter_rows(named=True)
     ]
+
+
+def short_percent(probability: float) -> str:
+    return wording.percent(probability).replace("over ", ">").replace("under ", "<")
+
+
+def _score(score: float) -> str:
+    return number(score, ",.1f" if 10 <= abs(score) < 1e9 else ".3g")
+
+
+def _ids(row: Row) -> str:
+    """Empty where the label is the id already."""
+    if row["kind"] == "group" or row["name"] in (None, row["merchant"]):
+        return ""
+    others = len(row["merchants"] or [row["merchant"]]) - 1
+    return f"{row['merchant']} +{others}" if others else row["merchant"]
 
 
 def findings_table(findings: pl.DataFrame) -> Table:
@@ -180,13 +196,6 @@ def replay_table(rows: list[Row]) -> Table:
 
 def outlets_table(used_at: pl.DataFrame) -> Table:
     return ["merchant", ">frauds"], [[wording.merchant_label(row), number(row["frauds"])] for row in used_at.to_dicts()]
-
-
-def explained_table(explained: pl.DataFrame) -> Table:
-    return ["merchant", ">score alone", ">score beside this leak"], [
-        [wording.merchant_label(row), *(number(row[name], ".1f") for name in ("score_before", "score_after"))]
-        for row in explained.to_dicts()
-    ]
 
 
 def signature_table(signature: pl.DataFrame) -> Table:

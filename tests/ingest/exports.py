@@ -17,7 +17,7 @@ def loader(compute):
     def load(source, fraud_reports=None, where=None, claims=None, claims_where=None, **columns):
         reading = Reading(Columns(**columns), fraud_reports, where, Columns(**claims or {}), claims_where)
         with open_engine(compute) as engine:
-            intake, _ = load_transactions(engine, source, reading)
+            intake, *_ = load_transactions(engine, source, reading)
             return engine.query("SELECT * FROM loaded"), intake
 
     return load

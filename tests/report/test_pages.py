@@ -47,13 +47,13 @@ def test_the_browser_check_can_fail(browse):
     [
         (
             lambda rows: cpc.detect(rows),
-            3,
-            ["Card data leaked at merchant 3", "Money lost", "day of visit", "What was read"],
+            2,
+            ["Card data leaked at merchant 3", "Lost so far", "Action advised", "What else it could be", "of visit"],
         ),
         (
             lambda rows: cpc.detect(rows.filter(pl.col("card").is_in(visitors(rows, 3)["card"].implode()).not_())),
-            1,
-            ["No common point"],
+            0,
+            ["No common point", "Near misses", "What was read"],
         ),
         (lambda rows: cpc.detect(rows, method="llr"), 1, ["top suspect"]),
         (lambda rows: cpc.simulate("dunning", overrides={"consumers.count": 500}), 5, ["exploit", "Merchant sizes"]),
