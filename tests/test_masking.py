@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import cpc
 from cpc.ingest.long_numbers import long_numbers
 from cpc.masking import knowing, mask_card, masked
+from cpc.report.leak_files import LEAK_FILES
 from tests.worlds import card_number, run_cpc
 
 OWN = [card_number(number) for number in range(50)] + ["9" * 12, "7123456789012345678"]
@@ -75,7 +76,7 @@ def test_only_the_evidence_and_the_cards_at_risk_hold_whole_numbers(leaky, tmp_p
     known = leaky[:1].select(merchant="card")
     with caplog.at_level(logging.INFO, "cpc"):
         result = cpc.detect(leaky, out=tmp_path, known=known, where=f"card <> '{leaky['card'][0]}'")
-    texts = [path.read_text() for path in tmp_path.iterdir() if path.name not in ("cards-at-risk.csv", "evidence.csv")]
+    texts = [path.read_text() for path in tmp_path.iterdir() if path.name not in LEAK_FILES]
     texts += [repr(result), result.suspects.write_json(), result.cards_at_risk.drop("card").write_csv(), caplog.text]
     texts.append(result.evidence.drop("card").write_csv())
     texts.append(cpc.queue(leaky).to_json())

@@ -190,15 +190,16 @@ def detect(
 
 
 def fit_to_show(ranking: Ranking, notes: list[str], opened: Opened, export_columns: bool) -> Ranking:
-    """Masked, and then with the export's own columns, which are as whole as the card numbers beside them."""
+    """With the notes, accounts and the export's own columns. Only the columns of cards and accounts are not masked."""
     shown = replace(ranking, notes=[*notes, *ranking.notes]).masked()
     if not (export_columns and ranking.details):
         return shown
     both = pl.concat([table.select("card", "account") for table in (shown.evidence, shown.cards_at_risk)])
     accounts = opened.export.with_accounts(both.unique("card"))
-    own_columns = opened.export.beside(ranking.evidence).drop(ranking.evidence.columns)
+    added = opened.export.beside(ranking.evidence).drop(ranking.evidence.columns)
+    own_columns = opened.export.masked(added, opened.long_numbers)
     return replace(
         shown,
-        evidence=shown.evidence.update(accounts, on="card").with_columns(*own_columns),
+        evidence=shown.evidence.update(accounts, on="card").hstack(own_columns),
         cards_at_risk=shown.cards_at_risk.update(accounts, on="card"),
     )

@@ -78,12 +78,13 @@ def read_card_status(engine: Engine, source: Any, main: Staged | None, notes: li
                CAST({closed_on} AS DATE) AS closed_on
         FROM {_rows(staged)}""")
     in_data = _cards_in(engine)
-    rows = conform(rows, CARD_STATUS).with_columns(card=_as_spelled_in(in_data, rows["card"]))
-    _check_some_are_ours(rows["card"], in_data, table.label)
+    rows = conform(rows, CARD_STATUS).with_columns(card=_as_spelled_in(in_data["card"], rows["card"]))
+    _check_some_are_ours(rows["card"], in_data["card"], table.label)
     if torn := len(rows.group_by("card").agg(pl.n_unique("closed")).filter(pl.col("closed") > 1)):
-        notes.append(f"{table.label} lists {counted(torn, 'card')} as both open and closed; they count as closed.")
-    if unlisted := int((~in_data.is_in(rows["card"].implode())).sum()):
-        notes.append(f"{table.label} lacks {counted(unlisted, 'card')} of the transactions; they count as open.")
+        notes.append(f"{table.label} lists {counted(torn, 'card')} as both closed and not. They count as closed.")
+    issued = in_data.filter("is_approved")["card"]  # the others may be a BIN attack's guesses
+    if unlisted := int((~issued.is_in(rows["card"].implode())).sum()):
+        notes.append(f"{table.label} lacks {counted(unlisted, 'card')} of the transactions. They count as not closed.")
     return rows.group_by("card").agg(pl.max("account", "closed"), pl.min("closed_on")).sort("card")
 
 
@@ -98,7 +99,7 @@ def read_cards(engine: Engine, source: Any, main: Staged | None, notes: list[str
     """A list of cards, with or without a header, from a file, a frame or a sequence of ids."""
     if isinstance(source, list | tuple | set | pl.Series):
         source = pl.DataFrame({"card": pl.Series([str(card) for card in source], dtype=pl.String)})
-    table, in_data = _open(engine.reader, _LIST, source, main, notes), _cards_in(engine)
+    table, in_data = _open(engine.reader, _LIST, source, main, notes), _cards_in(engine)["card"]
     in_header = pl.Series("card", [], pl.String)
     if "card" not in table.chosen:
         table, in_header = _without_header(engine.reader, table, in_data)
@@ -153,8 +154,10 @@ def _without_header(engine: Engine, table: Table, in_data: pl.Series) -> tuple[T
     return replace(table, choices=[{"card": best[:1]}]), in_header.filter(is_id)
 
 
-def _cards_in(engine: Engine) -> pl.Series:
-    return engine.query("SELECT CAST(card AS VARCHAR) AS card FROM (SELECT DISTINCT card FROM loaded) c")["card"]
+def _cards_in(engine: Engine) -> pl.DataFrame:
+    approved = "count(*) > count(CASE WHEN declined THEN 1 END)" if "declined" in engine.columns("loaded") else "true"
+    cards = f"SELECT card, {approved} AS is_approved FROM loaded GROUP BY card"
+    return engine.query(f"SELECT CAST(card AS VARCHAR) AS card, is_approved FROM ({cards}) c")
 
 
 def _as_spelled_in(in_data: pl.Series, cards: pl.Series) -> pl.Series:

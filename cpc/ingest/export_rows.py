@@ -10,8 +10,10 @@ from cpc.ingest.card_lists import ACCOUNT
 from cpc.ingest.columns.selection import selection
 from cpc.ingest.columns.staging import Staged
 from cpc.ingest.columns.vocabulary import plain
+from cpc.ingest.long_numbers import with_serials
 from cpc.ingest.sources.raw import Raw
 from cpc.ingest.values.ids import cleaned
+from cpc.masking import LongNumbers, knowing, masked
 from cpc.tables import conform
 
 _ALWAYS_CITED = ("card", "merchant", "time", "fraud")
@@ -59,6 +61,16 @@ class Export:
             .unique("line", keep="first", maintain_order=True)
         )
         return evidence.hstack(matched.select(pl.col(own[name]).alias(title) for name, title in titles.items()))
+
+    def masked(self, own_columns: pl.DataFrame, numbers: LongNumbers) -> list[pl.Series]:
+        """The columns that `beside` added, with card numbers masked in all but the card's own column."""
+        shown = []
+        for column in own_columns:
+            if column.name not in self.staged.table.chosen["card"]:
+                with knowing(with_serials(numbers, column)):
+                    column = masked(column.to_frame()).to_series()
+            shown.append(column)
+        return shown
 
     def with_accounts(self, table: pl.DataFrame) -> pl.DataFrame:
         """The table with each card's `account`, where that is missing and the export has a column for it."""

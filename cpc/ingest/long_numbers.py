@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import polars as pl
 
@@ -31,6 +32,12 @@ def long_numbers(ids: Mapping[str, pl.Series], titles: Mapping[str, str]) -> Lon
     numbers = pl.concat(found).sort("number")
     serials, others = (numbers.filter(is_serial=is_serial)["number"] for is_serial in (True, False))
     return LongNumbers(cards.sort(), frozenset(cards.str.len_chars().unique()), serials, others)  # type: ignore[arg-type]
+
+
+def with_serials(numbers: LongNumbers, column: pl.Series) -> LongNumbers:
+    """The same, where this column's long numbers, such as transaction ids, are honest unless they hold a card."""
+    serials = _numbers_in(column.drop_nulls().unique()).filter("is_serial")["number"]
+    return replace(numbers, serials=sorted([*numbers.serials, *serials]))
 
 
 def _numbers_in(ids: pl.Series) -> pl.DataFrame:
