@@ -163,7 +163,7 @@ class Loading:
         return read_claims(self.engine.reader, self.reading, self.staged, self.intake.assumptions)
 
     def define_with_claims(self, joined: str) -> None:
-        self.engine.define("with_claims", joined, keep=True)
+        self.engine.define("with_claims", joined)
 
     def apply_where(self) -> None:
         if condition := self.reading.where:

@@ -45,11 +45,6 @@ def match_claims(
         len(unmatched) <= total / 2,
         f"{label}: {len(unmatched):,} of its {total:,} claims match no transaction. {_why_unmatched(pairs)}",
     )
-    engine.register("claimed_rows", matches.group_by(*identity).agg(claim_reported_at=pl.col("reported_at").min()))
-    same = " AND ".join(f"{value} IS NOT DISTINCT FROM m.{name}" for name, value in identity.items())
-    joined = f"""
-        SELECT t.*, m.t_card IS NOT NULL AS claimed, m.claim_reported_at
-        FROM {rows} t LEFT JOIN claimed_rows m ON {same}"""
     account = {
         "claims": total,
         **claims.left_out,
@@ -60,7 +55,24 @@ def match_claims(
         "has_report_dates": "reported_at" in claims.table.chosen,
         "columns": {role: claims.table.title(role) for role in claims.table.chosen},
     }
-    return joined, account
+    return _marked(engine, rows, matches, identity), account
+
+
+def _marked(engine: Engine, rows: str, matches: pl.DataFrame, identity: dict[str, str]) -> str:
+    """Only the rows of cards with a claim are copied and marked, so the input is not held twice."""
+    engine.register("claimed_rows", matches.group_by(*identity).agg(claim_reported_at=pl.col("reported_at").min()))
+    with_claim = f"SEMI JOIN claimed_rows c ON {identity['t_card']} = c.t_card"
+    engine.define("claimed_cards", f"SELECT DISTINCT t.card FROM {rows} t {with_claim}", keep=True)
+    same = " AND ".join(f"{value} IS NOT DISTINCT FROM m.{name}" for name, value in identity.items())
+    engine.define(
+        "claimed_cards_rows",
+        f"""SELECT t.*, m.t_card IS NOT NULL AS claimed, m.claim_reported_at
+            FROM {rows} t JOIN claimed_cards c ON t.card = c.card LEFT JOIN claimed_rows m ON {same}""",
+        keep=True,
+    )
+    return f"""
+        SELECT * FROM claimed_cards_rows UNION ALL
+        SELECT t.*, false, NULL FROM {rows} t ANTI JOIN claimed_cards c ON t.card = c.card"""
 
 
 def _keys(claims: Claims, main: Table) -> list[Key]:
