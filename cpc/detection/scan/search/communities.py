@@ -39,7 +39,7 @@ class Communities:
         if len(merchants) > len(portfolio.sites.shops):
             pairs = pairs.unique(["card", "shop"])
         card, shop = pairs["card"].to_numpy(), pairs["shop"].to_numpy()
-        of_merchant, members = _partition(card, shop, len(sample), len(portfolio.sites.shops))
+        of_merchant, members = partition(card, shop, len(sample), len(portfolio.sites.shops))
         of_card = np.full(len(cards), NONE)
         if len(members):
             community = of_merchant[merchants["shop"].to_numpy()]
@@ -57,7 +57,7 @@ def _without_chance_groups(of_card: Array, purchases: Array) -> Array:
     return np.where(share[of_card + 1] > 0.5, NONE, of_card)
 
 
-def _partition(card: Array, merchant: Array, cards: int, merchants: int) -> tuple[Array, Array]:
+def partition(card: Array, merchant: Array, cards: int, merchants: int) -> tuple[Array, Array]:
     """Label propagation finds small parts; joining the most alike, two at a time, gives the larger communities."""
     nothing = np.full(merchants, NONE), np.zeros((0, 0), bool)
     if not len(card):
