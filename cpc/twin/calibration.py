@@ -1,83 +1,110 @@
-"""Fits a scenario to a profile: simulate, measure in the same way, correct, and again."""
+"""From a profile to a twin: fit the parameters, keep the nearest candidate, and refuse one that is too far off."""
 
+import itertools
+import math
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
-from cpc.engine.tasks import available_cores, on_threads
+from cpc.errors import require
 from cpc.progress import advance
 from cpc.scenario.settings import Scenario
 from cpc.seeds import derive
-from cpc.twin.blueprint import trial_scenario, twin_scenario
+from cpc.twin.building import twin_scenario
+from cpc.twin.distance import DECISIVE, distance, targets_of
 from cpc.twin.document import Curves, Figures, Patterns, Profile, Signature
-from cpc.twin.fraud import fraud_figures
-from cpc.twin.habits import best_start, habit_slopes, simulated, stepped
-from cpc.twin.knobs import Knobs
-from cpc.twin.signature import failure_signature
-from cpc.twin.spending import spending_figures
-from cpc.twin.tallies import Tallies
+from cpc.twin.fitting import ROUNDS, fit, fit_beside
+from cpc.twin.innocent import misleading_merchant
+from cpc.twin.measuring import Measured, counted_worlds, measure
+from cpc.twin.parameters import Parameters
+from cpc.twin.signature import trial_name
 
-TOLERANCE = 0.1
-_PACES = (1, 1, 1, 1, 1, 1, *(1.5 / number for number in range(2, 10)))  # slowing averages out each world's luck
-_SLOPE_ROUNDS, _COUNT_ROUNDS = 8, 5
-_ROWS_PER_ROUND, _MOST_WORLDS = 4_000_000, 4
-_CHECKS, _SIGNED_CHECKS = 4, 3  # the former in rounds' worth of worlds
-_FEW = 3  # made-up cards need no protection, so a figure may rest on this few
+TOLERANCE = 0.1  # a figure further off than this is named
+LIMIT = 0.25  # and a decisive one further off than this, beyond chance, refuses the twin
+
+_CANDIDATES, _CHECKED_WORLDS = 3, 4
 
 
 @dataclass(frozen=True)
 class Twin:
+    """A fitted scenario, and how near it came."""
+
     scenario: Scenario
+    distance: float
+    first_guess_distance: float  # on worlds with the same seeds; never less than `distance`
     figures: pl.DataFrame  # figure, target, achieved, error, matched
     curves: pl.DataFrame  # curve, x, value, data
     signature: pl.DataFrame  # method, merchants, quantile, target, achieved
+    trial_rates: pl.DataFrame  # method, breach, target, achieved
     patterns: Patterns
 
 
 def fit_twin(profile: Profile, seed: int) -> Twin:
-    advance("Calibrating", 0, len(_PACES) + 1)
-    rows = profile.figures["cards"] * profile.figures["transactions_per_card"]
-    worlds = int(np.clip(_ROWS_PER_ROUND // rows, 1, _MOST_WORLDS))
-    knobs = start = best_start(Knobs.first_guess(profile), seed)
-    for number, pace in enumerate(_PACES):
-        if number < _SLOPE_ROUNDS:
-            slopes = habit_slopes(knobs, derive(seed, "slopes", number))
-        figures, curves, _ = _measured(knobs, derive(seed, "round", number), worlds if pace < 1 else 1)
-        knobs = stepped(knobs.corrected(figures, curves, pace), start, slopes, figures, pace, number >= _COUNT_ROUNDS)
-        advance("Calibrating", number + 1, len(_PACES) + 1)
-    # The fit is judged on worlds that it has not seen.
-    figures, curves, signatures = _measured(knobs, derive(seed, "check"), _CHECKS * worlds, _SIGNED_CHECKS)
+    """Raises CpcError if the nearest twin found misses a decisive figure."""
+    targets, steps = targets_of(profile), itertools.count()
+
+    def progress() -> None:
+        advance("Calibrating", next(steps), ROUNDS + _CANDIDATES)
+
+    def checked(parameters: Parameters) -> Measured:
+        """Every candidate is judged on the same seeds, which the search has not used."""
+        measured = measure(parameters, derive(seed, "check"), _CHECKED_WORLDS, with_trials=True)
+        progress()
+        return measured
+
+    progress()
+    first = Parameters.first_guess(profile)
+    fitted, model = fit(first, seed, progress)
+    candidates = [checked(first), checked(fitted)]
+    if innocent := misleading_merchant(candidates[-1]):
+        candidates.append(checked(fit_beside(innocent, fitted, model, seed)))
+    else:
+        progress()
+    best = min(candidates, key=lambda candidate: distance(targets, candidate.figures))
+    _check_decisive(profile, best.figures)
     return Twin(
-        twin_scenario(knobs),
-        _compared(profile.figures, {name: figures.get(name, 0) for name in profile.figures}),
-        _curve_table({"target": profile.curves, "twin": curves}),
-        _signature_table(profile, signatures),
-        profile.patterns,
+        scenario=twin_scenario(best.parameters),
+        distance=distance(targets, best.figures),
+        first_guess_distance=distance(targets, candidates[0].figures),
+        figures=_figure_table(profile.figures, best.figures),
+        curves=_curve_table({"target": profile.curves, "twin": best.curves}),
+        signature=_signature_table(profile, [world.signature for world in best.trials]),
+        trial_rates=_trial_table(profile, best.figures),
+        patterns=profile.patterns,
     )
 
 
-def _measured(knobs: Knobs, seed: int, worlds: int, signed: int = 0) -> tuple[Figures, Curves, list[Signature]]:
-    """The mean figures of some worlds, the first one's curves, and the signatures of the first `signed`."""
-    scenario, at_once = trial_scenario(knobs), min(available_cores(), worlds, _MOST_WORLDS)
+def _check_decisive(profile: Profile, achieved: Figures) -> None:
+    wanted, missed = profile.figures, []
+    for name in (name for name in DECISIVE if name in wanted):
+        counted = profile.victims if "_per_1000_" in name else wanted["cards"]
+        chance = 2 / math.sqrt(counted_worlds(profile) * counted)  # two standard errors of a Poisson count
+        if abs(achieved[name] / wanted[name] - 1) > LIMIT + chance:
+            missed.append(f"{achieved[name]:,.4g} {name.replace('_', ' ')} where the profile has {wanted[name]:,.4g}")
+    require(
+        not missed,
+        f"The simulator can't reproduce this profile, so no twin was written. The nearest that was found has "
+        f"{', and '.join(missed)}. A breach would be easier or harder to find in it than in your data. "
+        "Screen on the data itself, with `cpc screen SCENARIO --background INPUT`.",
+    )
 
-    def measure(number: int) -> tuple[Figures, Curves, Signature]:
-        with simulated(scenario, derive(seed, number), available_cores() // at_once) as engine:
-            tallies = Tallies.of(engine, "transactions")
-            figures, curves = spending_figures(tallies, tallies.habits(), _FEW)
-            figures |= fraud_figures(engine, tallies.cards, tallies.merchants, _FEW)[0]
-            return figures, curves, failure_signature(engine) if number < signed else {}
 
-    figures, curves, signatures = zip(*on_threads(at_once, measure, range(worlds)), strict=True)
-    means = pl.DataFrame(figures, infer_schema_length=None, strict=False).mean().row(0, named=True)
-    return means, curves[0], list(signatures[:signed])
-
-
-def _compared(wanted: Figures, achieved: Figures) -> pl.DataFrame:
+def _figure_table(wanted: Figures, achieved: Figures) -> pl.DataFrame:
     """A target of zero is matched within 0.01."""
-    table = pl.DataFrame({"figure": list(wanted), "target": list(wanted.values()), "achieved": list(achieved.values())})
+    rows = [(name, float(target), float(achieved.get(name, 0))) for name, target in wanted.items()]
+    table = pl.DataFrame(rows, ["figure", "target", "achieved"], orient="row")
     error = ((pl.col("achieved") - pl.col("target")) / pl.col("target").abs().replace(0, 0.1)).round(4)
     return table.with_columns(pl.col("achieved").round_sig_figs(4), error=error, matched=error.abs() <= TOLERANCE)
+
+
+def _trial_table(profile: Profile, achieved: Figures) -> pl.DataFrame:
+    rows = [
+        (method, size, target, round(achieved[trial_name(method, size)], 2))
+        for method, rates in profile.trial_rates.items()
+        for size, target in rates.items()
+        if trial_name(method, size) in achieved
+    ]
+    return pl.DataFrame(rows, {"method": str, "breach": str, "target": float, "achieved": float}, orient="row")
 
 
 def _curve_table(sources: dict[str, Curves]) -> pl.DataFrame:

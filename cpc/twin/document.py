@@ -10,17 +10,22 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from cpc.decoding import read_text
 from cpc.errors import CpcError, check_version, require
 
-KIND, FORMAT_VERSION = "cpc-profile", 1
+KIND, FORMAT_VERSION = "cpc-profile", 2
 LEAST_CARDS = 20
 LEAST_MERCHANTS = 3
+LARGEST_MERCHANTS = 10  # these appear only as their sum
+NOTED_COLUMNS = ("name", "region", "category", "online", "reported_at")  # a twin shows those that its source has
 
 Figures = dict[str, float]
 Curves = dict[str, list[tuple[float, float]]]
 Patterns = dict[str, Figures]
 Signature = dict[str, dict[str, Figures]]  # by method, merchant size and quantile
+TrialRates = dict[str, Figures]  # by method and size of breach
 
 
 class Profile(BaseModel):
+    """Aggregates of a portfolio. docs/twin.md describes each part."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     portfolio_cards: float  # the figures may describe a sample of these
@@ -29,12 +34,18 @@ class Profile(BaseModel):
     figures: Figures
     curves: Curves
     patterns: Patterns
-    segments: list[Figures]
     signature: Signature
+    trial_rates: TrialRates = {}
+    columns: list[str] | None = None  # version 1 didn't say
+
+    @property
+    def victims(self) -> float:
+        """Among the cards that the figures describe; 0 if they were too few to show."""
+        return self.figures.get("victims_per_1000_cards", 0) * self.figures["cards"] / 1_000
 
     def to_document(self) -> dict[str, Any]:
         content = self.model_dump(mode="json")
-        return content | {"checksum": hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]}
+        return content | {"checksum": _checksum(content)}
 
     @classmethod
     def load(cls, path: Path) -> Profile:
@@ -44,19 +55,30 @@ class Profile(BaseModel):
         except (ValueError, RecursionError) as error:
             raise CpcError(f"{path} is damaged, or is not JSON ({error}). {again}") from None
         require(isinstance(document, dict) and document.get("kind") == KIND, f"{path} is not a cpc profile. {again}")
-        check_version(document.get("format_version"), FORMAT_VERSION, path)
+        is_version_1 = document.get("format_version") == 1
+        if not is_version_1:
+            check_version(document.get("format_version"), FORMAT_VERSION, path)
         try:
-            profile = cls.model_validate(document)
+            profile = (_Version1 if is_version_1 else cls).model_validate(document)
         except ValidationError as error:
             problem = error.errors()[0]
             raise CpcError(
                 f"{path} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}. {again}"
             ) from None
+        content = profile.model_dump(mode="json", exclude_unset=is_version_1)
         require(
-            profile.to_document()["checksum"] == document.get("checksum"),
+            _checksum(content) == document.get("checksum"),
             f"{path} was edited: its figures don't match its checksum. {again} To change a figure, edit the twin.",
         )
         return profile
+
+
+class _Version1(Profile):
+    segments: list[Figures]  # nothing reads these, but the checksum covers them
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def merchant_count(count: int) -> Figures:

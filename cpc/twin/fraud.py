@@ -1,74 +1,122 @@
 """Figures of the fraud that no breach explains."""
 
-import math
+from dataclasses import dataclass
 
 import polars as pl
 
+from cpc.detection.entry_modes import REMOTE, Mode
 from cpc.engine.base import Engine
-from cpc.tables import DAY_MICROSECONDS, DAY_SECONDS, scalar
-from cpc.twin.document import LEAST_MERCHANTS, Figures, Patterns, merchant_count
+from cpc.tables import DAY_SECONDS, scalar
+from cpc.twin.document import LEAST_CARDS, LEAST_MERCHANTS, Figures, Patterns
+from cpc.twin.payments import with_modes
 from cpc.twin.tallies import DOMINANT
-lazy from cpc.detection.scan.causes.own_customers import Outlets
-lazy from cpc.detection.scan.data.portfolio import Portfolio
-lazy from cpc.detection.scan.model.intervals import RiskIntervals
+lazy from cpc.detection.scan.overview import fraud_sites
 
-_TEST_DAYS, _CLOSED_AFTER_DAYS = 4, 25
-_CLEAR_EXCESS = 10  # log likelihood ratio
 _MOST_PER_CARD = 50  # so that one card can't move a figure
+_CLOSED_AFTER_DAYS, _WATCHED_DAYS = 25, 10  # a victim's card is closed by the former, if silent for the latter
+_SHORT_LIVED = 0.6  # of the period: an outlet that is used for less than this is a gang's own
+_MOST_OUTLETS = 5_000
+_PRIOR_DAYS_OPEN = 8  # added to a card's days, so that one which is seen briefly doesn't look busy
 
 
-def fraud_figures(engine: Engine, cards: pl.DataFrame, merchants: pl.DataFrame, least: int) -> tuple[Figures, Patterns]:
-    """`cards` and `merchants` are tallies of the `transactions`. What rests on under `least` victims is left out."""
-    extras = "".join(f", {name}" for name in ("amount", "reported_at") if name in engine.columns("transactions"))
-    frauds = engine.query(f'SELECT card, merchant, day, "timestamp"{extras} FROM transactions WHERE fraud')
-    frauds = frauds.sort("card", "timestamp", pl.exclude("card", "timestamp"))
-    frauds = frauds.filter(pl.int_range(pl.len()).over("card") < _MOST_PER_CARD)
-    victims = frauds["card"].unique()
-    if len(victims) < least:
-        return {}, {}
-    engine.register("victims", victims.to_frame())
-    honest = engine.query(
-        "SELECT t.card, t.merchant, t.day FROM transactions t JOIN victims v ON t.card = v.card WHERE NOT t.fraud"
-    )
-    rogues, episode_gap = _as_scan_sees_them(engine)
-    at_rogues, others = (frauds.join(rogues, on="merchant", how=how, maintain_order="left") for how in ("semi", "anti"))
-    if at_rogues["card"].n_unique() < least:  # too few to describe apart
-        at_rogues, others = frauds.clear(), frauds
-    starts = (pl.col("card") != pl.col("card").shift()) | (pl.col("day").diff() > episode_gap)
-    episodes = others.group_by(episode=starts.fill_null(True).cum_sum()).agg(
-        pl.col("card", "day").first(), frauds=pl.len()
-    )
-    figures = {
-        "frauds_per_1000_transactions": 1_000 * len(frauds) / scalar(cards["transactions"].sum()),
-        "victims_per_1000_cards": 1_000 * len(victims) / len(cards),
-        **_busy_share(cards, victims, least),
-        **_rogue_figures(rogues, 1_000 * len(at_rogues) / len(cards)),
-        **_episode_figures(episodes, len(cards), least),
-        **_medians(frauds, least),
-    }
-    patterns = {
-        "card testing": _testing(merchants, honest, episodes, least),
-        "closing": _closing(frauds, honest, scalar(cards["last_day"].max()), least),
-    }
-    return figures, patterns
+@dataclass(frozen=True)
+class Fraud:
+    """The fraud on some cards. Merchants are told apart, and episodes are cut, as `scan` does it."""
+
+    cards: pl.DataFrame  # their tallies
+    rows: pl.DataFrame  # in order of card and time
+    sites: pl.DataFrame  # as in FraudSites
+    episode_gap: int
+
+    @classmethod
+    def read(cls, engine: Engine, cards: pl.DataFrame) -> Fraud:
+        """From the engine's `transactions`."""
+        present = engine.columns("transactions")
+        extras = "".join(f", {name}" for name in ("amount", "reported_at", "entry_mode") if name in present)
+        rows = engine.query(f'SELECT card, merchant, day, "timestamp"{extras} FROM transactions WHERE fraud')
+        rows = rows.join(cards, on="card", how="semi").sort("card", "timestamp", pl.exclude("card", "timestamp"))
+        return cls(cards, rows.filter(pl.int_range(pl.len()).over("card") < _MOST_PER_CARD), *fraud_sites(engine))
+
+    @property
+    def victims(self) -> int:
+        return self.rows["card"].n_unique()
+
+    def at(self, sites: pl.DataFrame) -> pl.DataFrame:
+        return self.rows.join(sites, on="merchant", how="semi", maintain_order="left")
+
+    def apart_from(self, sites: pl.DataFrame) -> pl.DataFrame:
+        return self.rows.join(sites, on="merchant", how="anti", maintain_order="left")
+
+    def rogues(self, least: float) -> pl.DataFrame:
+        """The merchants that cheat their own customers, if they have `least` victims between them."""
+        rogues = self.sites.filter(kind="own-customers")
+        return rogues if self.at(rogues)["card"].n_unique() >= least else rogues.clear()
+
+    def figures(self, least: int, least_at_rogues: float) -> Figures:
+        """What rests on under `least` victims is left out."""
+        if self.victims < least:
+            return {}
+        rogues, cards = self.rogues(least_at_rogues), len(self.cards)
+        return {
+            "frauds_per_1000_transactions": 1_000 * len(self.rows) / scalar(self.cards["transactions"].sum()),
+            "victims_per_1000_cards": 1_000 * self.victims / cards,
+            **_busy_share(self.cards, self.rows["card"].unique(), least),
+            **_rogue_figures(rogues, self.at(rogues), cards),
+            **_episode_figures(self.apart_from(rogues), self.episode_gap, cards, least),
+            **_medians(self.rows, least),
+        }
+
+    def patterns(self) -> Patterns:
+        """How thieves spend, and what becomes of victims' cards."""
+        rogues = self.rogues(LEAST_CARDS)
+        thefts = self.apart_from(rogues)
+        if thefts["card"].n_unique() < LEAST_CARDS:
+            return {"closing": self._closing()}
+        last_day, first_day = scalar(self.cards["last_day"].max()), scalar(self.cards["first_day"].min())
+        is_gangs = (pl.col("kind") == "cash-out") & (pl.col("days") < _SHORT_LIVED * (last_day - first_day))
+        gang_outlets = self.sites.filter(is_gangs)
+        gangs = _gangs(gang_outlets, self.at(gang_outlets)["card"].n_unique(), thefts["card"].n_unique())
+        elsewhere = self.apart_from(self.sites.filter((is_gangs & bool(gangs)) | (pl.col("kind") != "cash-out")))
+        return {
+            "closing": self._closing(),
+            "kinds of fraud": _kinds(thefts),
+            "gangs": gangs,
+            "outlets": _outlets(elsewhere),
+        }
+
+    def _closing(self) -> Figures:
+        """Whether victims' cards go on being used and, if most don't, for how long after the first fraud they do."""
+        end, start = scalar(self.cards["last_day"].max()), scalar(self.cards["first_day"].min())
+        wait, watch = min(_CLOSED_AFTER_DAYS, (end - start) / 3), min(_WATCHED_DAYS, (end - start) / 6)
+        watched = self.rows.group_by("card").agg(pl.min("day")).filter(pl.col("day") + wait + watch < end)
+        used_for = watched.join(self.cards, on="card").select(pl.col("last_day") - pl.col("day")).to_series()
+        if len(used_for) < LEAST_CARDS:
+            return {}
+        share = round(scalar((used_for > wait).mean()), 1)
+        figures = {"victims_still_shopping_share": share}
+        return figures | ({"median_days_until_last_use": scalar(used_for.median())} if share < 0.5 else {})
 
 
 def _busy_share(cards: pl.DataFrame, victims: pl.Series, least: int) -> Figures:
     # A card closed after its fraud has few purchases, so activity is counted per day open.
-    rate = pl.col("transactions") / (pl.col("last_day") - pl.col("first_day") + 8)
+    rate = pl.col("transactions") / (pl.col("last_day") - pl.col("first_day") + _PRIOR_DAYS_OPEN)
     busy = len(cards.filter(rate > rate.median(), pl.col("card").is_in(victims.implode())))
     return {"share_of_victims_with_busy_cards": busy / len(victims)} if least <= busy <= len(victims) - least else {}
 
 
-def _rogue_figures(rogues: pl.DataFrame, frauds_per_thousand: float) -> Figures:
-    figures = {"rogue_frauds_per_1000_cards": frauds_per_thousand} if frauds_per_thousand else {}
-    if figures and len(rogues) >= LEAST_MERCHANTS:
+def _rogue_figures(rogues: pl.DataFrame, frauds: pl.DataFrame, cards: int) -> Figures:
+    if rogues.is_empty():
+        return {}
+    figures = {"rogue_frauds_per_1000_cards": 1_000 * len(frauds) / cards}
+    if len(rogues) >= LEAST_MERCHANTS:
         days, rate = rogues.select("days", "rate").median().row(0)
         figures |= {"rogue_merchants": len(rogues), "rogue_days": days, "rogue_fraud_rate": rate}
     return figures
 
 
-def _episode_figures(episodes: pl.DataFrame, cards: int, least: int) -> Figures:
+def _episode_figures(frauds: pl.DataFrame, gap: int, cards: int, least: int) -> Figures:
+    starts = (pl.col("card") != pl.col("card").shift()) | (pl.col("day").diff() > gap)
+    episodes = frauds.group_by(episode=starts.fill_null(True).cum_sum()).agg(pl.first("card"), frauds=pl.len())
     figures, lone, bursts = {}, episodes.filter(frauds=1), episodes.filter(pl.col("frauds") > 1)
     if lone["card"].n_unique() >= least:
         figures["lone_frauds_per_1000_cards"] = 1_000 * len(lone) / cards
@@ -80,10 +128,15 @@ def _episode_figures(episodes: pl.DataFrame, cards: int, least: int) -> Figures:
     return figures
 
 
-def _medians(frauds: pl.DataFrame, least: int) -> Figures:
-    """Each victim counts once, and a merchant with much of the fraud not at all."""
+def _without_dominant(frauds: pl.DataFrame) -> pl.DataFrame:
+    """A merchant with much of the fraud could show its own prices, delays or entry modes."""
     is_dominant = pl.col("card").n_unique().over("merchant") > DOMINANT * pl.col("card").n_unique()
-    frauds, values = frauds.filter(pl.col("merchant").is_null() | ~is_dominant), {}
+    return frauds.filter(pl.col("merchant").is_null() | ~is_dominant)
+
+
+def _medians(frauds: pl.DataFrame, least: int) -> Figures:
+    """Each victim counts once."""
+    frauds, values = _without_dominant(frauds), {}
     if "reported_at" in frauds.columns:
         values["median_days_to_report"] = (pl.col("reported_at") - pl.col("timestamp")).dt.total_seconds() / DAY_SECONDS
     if "amount" in frauds.columns:
@@ -92,41 +145,30 @@ def _medians(frauds: pl.DataFrame, least: int) -> Figures:
     return {column.name: scalar(column.median()) for column in by_victim if column.count() >= least}
 
 
-def _closing(frauds: pl.DataFrame, honest: pl.DataFrame, last_day: float, least: int) -> Figures:
-    watched = frauds.group_by("card").agg(closed=pl.col("day").min() + _CLOSED_AFTER_DAYS)
-    watched = watched.filter(pl.col("closed") + 10 < last_day)
-    if len(watched) < least:
+def _kinds(frauds: pl.DataFrame) -> Figures:
+    """By each victim's last fraud, since the first is often a test. The shares are among the kinds that are shown."""
+    if "entry_mode" not in frauds.columns:
         return {}
-    later = honest.join(watched, on="card").filter(pl.col("day") > pl.col("closed"))
-    return {"victims_still_shopping_share": round(later["card"].n_unique() / len(watched), 1)}
+    modes = with_modes(_without_dominant(frauds)).unique("card", keep="last")["mode"]
+    online, swiped = int(modes.is_in([int(mode) for mode in REMOTE]).sum()), int((modes == Mode.SWIPE).sum())
+    victims = {"online": online, "swiped": swiped, "chip_or_contactless": len(modes) - online - swiped}
+    shown = {kind: count for kind, count in victims.items() if count >= LEAST_CARDS}
+    return {f"{kind}_share": count / sum(shown.values()) for kind, count in shown.items()}
 
 
-def _as_scan_sees_them(engine: Engine) -> tuple[pl.DataFrame, int]:
-    """The merchants that cheat their own customers, and the longest gap in days within one episode of fraud."""
-    portfolio = Portfolio.read(engine)
-    assert portfolio is not None, "a profile needs merchants"
-    outlets = Outlets(portfolio)
-    gap = RiskIntervals.of(portfolio.cards, outlets.other_frauds(), portfolio.timeline.length).episodes.gap
-    days = portfolio.timeline.step / DAY_MICROSECONDS
-    rate = (pl.col("frauds") / pl.col("traffic")).clip(upper_bound=1)
-    return outlets.cheats.select("merchant", days=pl.col("days") * days, rate=rate), math.ceil(gap * days)
-
-
-def _testing(merchants: pl.DataFrame, honest: pl.DataFrame, episodes: pl.DataFrame, least: int) -> Figures:
-    """Undisputed purchases that come just before a fraud, at merchants where that is far beyond chance."""
-    visits = honest.drop_nulls("merchant").join(episodes, on="card", suffix="_of_fraud")
-    visits = visits.with_columns(stretch=(pl.col("day_of_fraud") - pl.col("day")) // (_TEST_DAYS + 1))
-    visits, is_last = visits.unique(["episode", "merchant", "stretch"]), pl.col("stretch") == 0
-    before = visits.filter(is_last)
-    sites = visits.group_by("merchant").agg(
-        seen=is_last.sum(), habit=(~is_last).sum() / (len(visits) - len(before) + 1)
-    )
-    sites = sites.join(merchants, on="merchant")
-    # Victims may be of one town, so their own habits at other times count too.
-    share, seen = pl.col("transactions") / scalar(merchants["transactions"].sum()), pl.col("seen")
-    usual = pl.max_horizontal(share, "habit") * len(before) + 0.3
-    sites = sites.filter(seen > 1.5 * usual, seen * (seen / usual).log() - seen + usual > _CLEAR_EXCESS)
-    traffic, tests = sites.select(traffic=share.sum(), tests=(seen - usual).sum()).row(0)
-    if tests < least or before.join(sites, on="merchant")["card"].n_unique() < least:
+def _gangs(outlets: pl.DataFrame, victims: int, all_victims: int) -> Figures:
+    if victims < LEAST_CARDS:
         return {}
-    return merchant_count(len(sites)) | {"traffic_share": traffic, "tested_share": tests / len(episodes)}
+    figures = {"share_of_victims": min(victims / all_victims, 1)}
+    if len(outlets) >= LEAST_MERCHANTS:
+        figures |= {"outlets": len(outlets), "days": scalar(outlets["days"].median())}
+    return figures
+
+
+def _outlets(frauds: pl.DataFrame) -> Figures:
+    """One over the chance that two victims' frauds are at one merchant."""
+    if frauds["card"].n_unique() < LEAST_CARDS:
+        return {}
+    victims = frauds.drop_nulls("merchant").group_by("merchant").agg(pl.n_unique("card"))["card"].cast(pl.Float64)
+    chance = scalar((victims * (victims - 1)).sum()) / max(scalar(victims.sum()) ** 2, 1)
+    return {"effective_count": max(1 / max(chance, 1 / _MOST_OUTLETS), LEAST_MERCHANTS)}

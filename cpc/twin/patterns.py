@@ -1,4 +1,4 @@
-"""What misleads detectors: towns, waves and risky merchants. Too noisy to fit, they are taken over as measured."""
+"""What misleads detectors: towns, waves, risky merchants and card testing, as `scan` finds them."""
 
 import numpy as np
 import polars as pl
@@ -6,6 +6,7 @@ import polars as pl
 from cpc.engine.base import Engine
 from cpc.tables import scalar
 from cpc.twin.document import LEAST_CARDS, Figures, Patterns, merchant_count
+from cpc.twin.fraud import Fraud
 from cpc.twin.tallies import Tallies
 lazy from cpc.detection.scan.overview import Customers, Overview
 
@@ -13,12 +14,36 @@ _LEAST_RISE, _LEAST_SHOPS = 2, 8
 _LOCAL = 0.3  # how far a merchant's main town is on the way from chance to all of its trade
 
 
-def find_patterns(engine: Engine, rows: str, found: Overview, tallies: Tallies) -> Patterns:
+def find_patterns(engine: Engine, rows: str, found: Overview, tallies: Tallies, fraud: Fraud) -> Patterns:
     risky, homes = _risky_merchants(found.cards, found.standing_risks)
     # Cards with only a few merchants each fall into groups by chance.
     can_tell = len(tallies.visits) >= _LEAST_SHOPS * tallies.visits["card"].n_unique()
     towns = _towns(engine, rows, homes.drop_nulls("town")) if can_tell else {}
-    return {"towns": towns, "waves": _waves(found.waves, tallies.cards), "risky merchants": risky}
+    guessed = scalar(found.test_sites.filter(kind="bin-attack")["excess_victims"].sum())
+    return {
+        "towns": towns,
+        "waves": _waves(found.waves, tallies.cards),
+        "risky merchants": risky,
+        "card testing": _testing(found, fraud),
+        "BIN attacks": {"victims_per_1000_cards": 1_000 * guessed / len(tallies.cards)}
+        if guessed >= LEAST_CARDS
+        else {},
+    }
+
+
+def _testing(found: Overview, fraud: Fraud) -> Figures:
+    """Tests that go undisputed show in victims' histories, and the others as small frauds."""
+    undisputed, disputed = found.test_sites.filter(kind="testing"), fraud.sites.filter(kind="testing")
+    counts = scalar(undisputed["excess_victims"].sum()), fraud.at(disputed)["card"].n_unique()
+    hidden, claimed = (victims if victims >= LEAST_CARDS else 0 for victims in counts)
+    if not hidden + claimed:
+        return {}
+    sites = undisputed if hidden else disputed
+    return merchant_count(len(sites)) | {
+        "traffic_share": scalar(sites["traffic_share"].sum()),
+        "tested_share": min((hidden + claimed) / max(found.episodes, 1), 1),
+        "disputed_share": claimed / (hidden + claimed),
+    }
 
 
 def _towns(engine: Engine, rows: str, homes: pl.DataFrame) -> Figures:

@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from cpc.engine.base import Engine, literal
+from cpc.ingest.columns.groups import group_columns
 from cpc.tables import scalar
-from cpc.twin.document import LEAST_CARDS
+from cpc.twin.document import LEAST_CARDS, NOTED_COLUMNS
 
 _LEAST_ROWS, MOST_ROWS, _USUAL_SHARE = 1_500_000, 2_500_000, 1 / 6
 DRAW = "abs(bit_xor(moment) + count(*)) % 999983"
-_COLUMNS = ("card", "merchant", "timestamp", "fraud", "moment", "day", "reported_at", "terminal", "chain")
+_COLUMNS = ("card", "merchant", "timestamp", "fraud", "moment", "day", "terminal", "entry_mode", "declined")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def define_sample(engine: Engine, name: str) -> Sample:
     steps = np.diff((np.arange(len(cards) + 1) * share + 0.5).astype(int)) > 0
     engine.register("profiled", cards.sort("victim", "n", "draw", "card").filter(steps).select("card"))
     columns = engine.columns("loaded")
-    listed = [f't."{column}"' for column in _COLUMNS if column in columns]
+    listed = [f't."{column}"' for column in (*_COLUMNS, *NOTED_COLUMNS, *group_columns(engine)) if column in columns]
     engine.define(
         name,
         f"SELECT {', '.join(listed + _amount(engine, columns))} FROM loaded t JOIN profiled p ON t.card = p.card",

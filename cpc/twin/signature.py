@@ -1,4 +1,7 @@
-"""The failure signature: how high the simple methods score innocent merchants, by merchant size."""
+"""How hard a portfolio is for the simple methods: their scores of innocent merchants, and their trial rates."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -7,22 +10,141 @@ from cpc.detection.exposure import exposure_views
 from cpc.detection.protocol import Settings
 from cpc.detection.scores import SCORES
 from cpc.engine.base import Engine
-from cpc.twin.document import LEAST_CARDS, Figures, Signature
+from cpc.scenario.settings import Breach
+from cpc.seeds import stream
+from cpc.tables import Array, scalar
+from cpc.twin.document import LEAST_CARDS, Figures, Signature, TrialRates
 
+TRIAL_VICTIMS = (10, 20, 40, 80)
+TRIALS = 200
+_TRIAL_MERCHANTS = 10  # of about the right size, so that no rate is one merchant's
 _SIZES = {"20 to 99 cards": (LEAST_CARDS, 99), "100 to 999 cards": (100, 999), "1000 cards or more": (1_000, np.inf)}
 _QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 _MERCHANTS_ABOVE = 5  # a quantile has at least this many merchants beyond it, so it is never a maximum
+_CELLS = ("cards", "victims", "all_cards", "all_victims")
+_FORMULAS = {
+    weekly: [pl.sql_expr(score.formula).alias(name) for name, score in SCORES.items() if score.weekly == weekly]
+    for weekly in (False, True)
+}
 
 
-def failure_signature(engine: Engine) -> Signature:
-    """Of the engine's `transactions`."""
-    for view, sql in exposure_views(Settings()).items():
-        engine.define(view, sql, keep=view != "history")
-    sizes, signature = engine.query("SELECT merchant, cards FROM cooccurrence"), {}
-    for method, score in SCORES.items():
-        scores = engine.query(score.sql).join(sizes, on="merchant")
-        bands = {name: scores.filter(pl.col("cards").is_between(*band))["score"] for name, band in _SIZES.items()}
-        signature[method] = {name: found for name, values in bands.items() if (found := _quantiles(values))}
+@dataclass(frozen=True)
+class Counts:
+    """Each merchant's 2x2 table, as the simple methods count it: cards, victims, all_cards and all_victims."""
+
+    whole: pl.DataFrame  # of the whole period, with the merchant's `number` and `transactions`; by number
+    weekly: pl.DataFrame  # the same for each `week`, from 0
+
+    @classmethod
+    def of(cls, engine: Engine, merchants: pl.DataFrame) -> Counts:
+        """Of the engine's `transactions`. `merchants` are their tallies."""
+        for view, sql in exposure_views(Settings()).items():
+            engine.define(view, sql)
+        whole, weekly = (
+            engine.query(f"SELECT * FROM {view}").join(merchants, on="merchant")
+            for view in ("cooccurrence", "weekly_cooccurrence")
+        )
+        weekly = weekly.select("number", *_CELLS, week=pl.col("week") - pl.col("week").min())
+        return cls(whole.select("number", "transactions", *_CELLS).sort("number"), weekly.sort("number", "week"))
+
+    def scores(self) -> pl.DataFrame:
+        """A row for each merchant, and a column for each method."""
+        worst_week = self.weekly.select("number", *_FORMULAS[True]).group_by("number").max()
+        whole = self.whole.select("number", *_FORMULAS[False])
+        return whole.join(worst_week, on="number", how="left", maintain_order="left").select(*SCORES).fill_null(0)
+
+    def after_breach_elsewhere(self, victims: float) -> Counts:
+        """With so many more victims, who shop as other cards do."""
+        share = victims / scalar(self.whole["all_cards"].max())
+        more = [
+            pl.col("victims") + share * (pl.col("cards") - pl.col("victims")),
+            pl.col("all_victims") + share * (pl.col("all_cards") - pl.col("all_victims")),
+        ]
+        return Counts(self.whole.with_columns(more), self.weekly.with_columns(more))
+
+    def customers_in(self, weeks: int) -> Array:
+        """Each merchant's customers in so many weeks: a power law through those of one week, and of all."""
+        all_weeks = max(scalar(self.weekly["week"].max()) + 1, 2)
+        in_all = self.whole["cards"].to_numpy()
+        in_one = self.weekly.group_by("number").agg(pl.sum("cards")).sort("number")["cards"].to_numpy() / all_weeks
+        return in_one * (in_all / in_one) ** min(np.log(weeks) / np.log(all_weeks), 1)
+
+    def breached(self, merchants: Array, used: float, weeks: range, rng: np.random.Generator) -> Counts:
+        """A table for each of TRIALS breaches, in which a share is `used` of one of these merchants' customers."""
+        rows = rng.choice(merchants, TRIALS)
+        exposed, whole = np.ceil(self.customers_in(len(weeks))[rows]).astype(int), self.whole[rows]
+        added = rng.binomial(exposed, used * (1 - whole["victims"] / whole["cards"]).to_numpy())
+        trials = whole.with_columns(trial=np.arange(TRIALS), added=added, exposed=exposed)
+        weekly = trials.select("number", "trial", "added", "exposed").join(
+            self.weekly.filter(pl.col("week").is_in(list(weeks))), on="number", maintain_order="left_right"
+        )
+        seen = rng.binomial(weekly["added"].to_numpy(), (weekly["cards"] / weekly["exposed"]).clip(0, 1).to_numpy())
+        return Counts(_with_victims(trials, added), _with_victims(weekly, seen))
+
+    def merchants_giving(self, victims: float, used: float, weeks: int) -> Array:
+        """The rows of the merchants whose breach comes nearest to so many victims."""
+        miss = np.abs(np.log(self.customers_in(weeks) * used / victims))
+        return np.argsort(miss, kind="stable")[:_TRIAL_MERCHANTS]
+
+
+def _with_victims(tables: pl.DataFrame, added: Array) -> pl.DataFrame:
+    return tables.with_columns(
+        number="trial",
+        victims=pl.min_horizontal(pl.col("victims") + added, "cards"),
+        all_victims=pl.min_horizontal(pl.col("all_victims") + pl.col("added"), "all_cards"),
+    )
+
+
+class TrialScores(NamedTuple):
+    """Each array's axes are the breach's size, the trial and the method."""
+
+    breached: Array
+    innocent: Array  # the highest score of any other merchant
+
+    @classmethod
+    def of(cls, counts: Counts, breach: Breach, days: int) -> TrialScores:
+        """Of breaches like this one, of each size. They are added to the counts, and not to rows, so are cheap."""
+        weeks = weeks_of(days // 5, (breach.leak_end - breach.leak_start).days + 1)
+        with_victims = Counts(counts.whole, counts.weekly.filter(pl.col("victims") > 0))
+        breached, innocent = [], []
+        for victims in TRIAL_VICTIMS:
+            merchants = counts.merchants_giving(victims, breach.used, len(weeks))
+            breached.append(counts.breached(merchants, breach.used, weeks, stream(0, "trials")).scores().to_numpy())
+            innocent.append(with_victims.after_breach_elsewhere(victims).scores().max().to_numpy())
+        return cls(np.array(breached), np.array(innocent))
+
+    def rates(self, rival: Array | float = -np.inf) -> Figures:
+        """How often each method ranks the breach first; beside one more innocent merchant, if its scores are given."""
+        first = (self.breached > np.maximum(self.innocent, rival)).mean(axis=1)
+        return {
+            trial_name(method, f"{victims} victims"): first[size, number]
+            for number, method in enumerate(SCORES)
+            for size, victims in enumerate(TRIAL_VICTIMS)
+        }
+
+    def by_method(self) -> TrialRates:
+        """In steps of 0.05."""
+        rates, sizes = self.rates(), [f"{victims} victims" for victims in TRIAL_VICTIMS]
+        return {method: {size: round(20 * rates[trial_name(method, size)]) / 20 for size in sizes} for method in SCORES}
+
+
+def trial_name(method: str, size: str) -> str:
+    return f"{method} at {size}"
+
+
+def weeks_of(first_day: int, days: int) -> range:
+    first = round(first_day / 7)
+    return range(first, first + max(round(days / 7), 1))
+
+
+def failure_signature(counts: Counts) -> Signature:
+    """Quantiles of each method's scores, by the merchants' size."""
+    signature: Signature = {method: {} for method in SCORES}
+    scores = counts.scores()
+    for name, band in _SIZES.items():
+        for column in scores.filter(counts.whole["cards"].is_between(*band)):
+            if quantiles := _quantiles(column):
+                signature[column.name][name] = quantiles
     return signature
 
 

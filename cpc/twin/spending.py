@@ -7,34 +7,35 @@ import polars as pl
 
 from cpc.seeds import stream
 from cpc.tables import Array, scalar
-from cpc.twin.document import LEAST_CARDS, Curves, Figures
+from cpc.twin.document import LARGEST_MERCHANTS, LEAST_CARDS, Curves, Figures
 from cpc.twin.tallies import Tallies
 
 _ACTIVITY_QUANTILES = np.linspace(0, 1, 21)
-LARGEST_MERCHANTS = 10  # these appear only as their sum
+QUIET_CARD, BUSY_CARD = 4, 18  # the places of the quantiles 0.2 and 0.9 among those
 _PAIRS, _PROBES = 12_000, 6
 
 
-def spending_figures(tallies: Tallies, habits: pl.DataFrame, least: int) -> tuple[Figures, Curves]:
+def spending_figures(tallies: Tallies, least: int) -> tuple[Figures, Curves]:
     cards, sizes = tallies.cards, tallies.merchants["transactions"].to_numpy()
     made, first, last = (cards[name].to_numpy() for name in ("transactions", "first_day", "last_day"))
     days, edge = np.arange(first.min(), last.max() + 1), max(LEAST_CARDS / len(cards), 0.005)
     quantiles = np.clip(_ACTIVITY_QUANTILES, edge, 1 - edge)
     activity, hours = np.quantile(made, quantiles), tallies.rhythm("hour")
     timing = ["night_share"] * (len(hours) > 1) + ["weekend_share"] * (len(days) >= 7)  # else they mean nothing
+    times = tallies.time_shares()
     figures = {
         "cards": len(cards),
         "days": len(days),
         "transactions_per_card": made.mean(),
-        "transactions_of_a_quiet_card": activity[4],
-        "transactions_of_a_busy_card": activity[-3],
+        "transactions_of_a_quiet_card": activity[QUIET_CARD],
+        "transactions_of_a_busy_card": activity[BUSY_CARD],
         "share_of_days_open": (last - first + 1).mean() / len(days),
         "merchants": len(sizes),
         "top_10_merchants_share": sizes[:LARGEST_MERCHANTS].sum() / sizes.sum(),
         "top_100_merchants_share": sizes[:100].sum() / sizes.sum(),
         "share_with_a_merchant": tallies.with_merchant / made.sum(),
-        **{name: _mean_share(habits[name]) for name in timing},
-        **habit_figures(tallies),
+        **{name: _mean_share(times[name]) for name in timing},
+        **habit_figures(tallies.visits),
     }
     curves: dict[str, list[tuple[float, float]]] = {
         "card activity": list(zip(quantiles, activity, strict=True)),
@@ -48,12 +49,17 @@ def spending_figures(tallies: Tallies, habits: pl.DataFrame, least: int) -> tupl
     return figures, curves
 
 
-def habit_figures(tallies: Tallies) -> Figures:
-    """Where cards shop. These hardly depend on how many cards there are."""
-    means = {shares.name: _mean_share(shares) for shares in tallies.shop_habits().drop("card")}
-    return means | {
-        "overlap_of_any_two_cards": _overlap_of_any_two(tallies.visits),
-        "overlap_of_fellow_customers": _overlap_of_fellows(tallies.visits),
+def habit_figures(visits: pl.DataFrame) -> Figures:
+    """Where cards shop, from `Tallies.visits`. These hardly depend on how many cards there are."""
+    made = pl.col("transactions")
+    by_card = visits.group_by("card", maintain_order=True).agg(
+        repeats=1 - pl.len() / made.sum(), at_favourite=made.max() / made.sum()
+    )
+    return {
+        "repeat_share": _mean_share(by_card["repeats"]),
+        "favourite_share": _mean_share(by_card["at_favourite"]),
+        "overlap_of_any_two_cards": _overlap_of_any_two(visits),
+        "overlap_of_fellow_customers": _overlap_of_fellows(visits),
     }
 
 

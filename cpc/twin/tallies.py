@@ -26,6 +26,8 @@ class Tallies:
 
     @classmethod
     def of(cls, engine: Engine, rows: str) -> Tallies:
+        """Of the approved ones among these rows, so that the numbers guessed in a BIN attack are no cards."""
+        rows = _approved(engine, rows)
         summary = f"count(*) AS transactions, {DRAW} AS draw"
         number = pl.int_range(pl.len(), dtype=pl.Int32)
         cards = engine.query(
@@ -51,23 +53,13 @@ class Tallies:
     def has_amounts(self) -> bool:
         return "amount" in self.engine.columns("panel")
 
-    def shop_habits(self) -> pl.DataFrame:
-        made = pl.col("transactions")
-        return self.visits.group_by("card", maintain_order=True).agg(
-            repeat_share=1 - pl.len() / made.sum(), favourite_share=made.max() / made.sum()
-        )
-
-    def habits(self) -> pl.DataFrame:
-        """One row per card of the panel."""
-        amount = ", median(amount) AS median_amount" * self.has_amounts
-        habits = self.engine.query(f"""
-            SELECT card, count(*) AS transactions, count(hour) AS timed,
-                   count(CASE WHEN hour < 6 THEN 1 END) AS night_share,
-                   count(CASE WHEN weekday > 5 THEN 1 END) AS weekend_share{amount}
-            FROM panel GROUP BY card""")
-        shares = (pl.col("night_share", "weekend_share") / pl.col("timed")).fill_nan(None)
-        habits = habits.with_columns(shares).join(self.shop_habits(), on="card", how="left")
-        return habits.sort("card").drop("card", "timed")
+    def time_shares(self) -> pl.DataFrame:
+        """For each card of the panel, the shares of its purchases made at night and at weekends."""
+        counts = self.engine.query("""
+            SELECT card, count(hour) AS timed, count(CASE WHEN hour < 6 THEN 1 END) AS night_share,
+                   count(CASE WHEN weekday > 5 THEN 1 END) AS weekend_share
+            FROM panel GROUP BY card ORDER BY card""")
+        return counts.select((pl.col("night_share", "weekend_share") / pl.col("timed")).fill_nan(None))
 
     def rhythm(self, slot: str) -> pl.DataFrame:
         """By `hour` or `weekday`: the panel's cards and transactions."""
@@ -85,14 +77,22 @@ class Tallies:
         return np.quantile(counts["amount"], [0.25, 0.5, 0.75], weights=counts["n"].to_numpy(), method="inverted_cdf")
 
 
+def _approved(engine: Engine, rows: str) -> str:
+    """An export of declined rows alone has no approved card to tell guesses from, so all of it counts."""
+    is_approved = "NOT coalesce(declined, false)"
+    if "declined" not in engine.columns(rows) or not engine.count(rows, is_approved):
+        return rows
+    engine.define("approved", f"SELECT * FROM {rows} WHERE {is_approved}")
+    return "approved"
+
+
 def _define_panel(engine: Engine, rows: str, cards: pl.DataFrame, merchants: pl.DataFrame, with_merchant: int) -> None:
     made = pl.col("transactions")
     panel_rows = max(_LEAST_PANEL_ROWS, _PANEL_SHARE * cards["transactions"].to_numpy().sum())
     engine.register("panel_cards", cards.filter(made.cum_sum() - made < panel_rows).select("card", "number"))
     engine.register("numbered", merchants.select("merchant", "number", is_dominant=made > DOMINANT * with_merchant))
     details = {"hour": _HOUR, "weekday": _WEEKDAY}
-    if "amount" in engine.columns(rows):
-        details["amount"] = "t.amount"
+    details |= {name: f"t.{name}" for name in ("amount", "entry_mode") if name in engine.columns(rows)}
     listed = ", ".join(f"CASE WHEN m.is_dominant THEN NULL ELSE {sql} END AS {name}" for name, sql in details.items())
     engine.define(
         "panel",

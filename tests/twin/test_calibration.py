@@ -5,8 +5,8 @@ import pytest
 
 import cpc
 from cpc.twin import sampling
-from cpc.twin.blueprint import twin_scenario
-from cpc.twin.knobs import Knobs
+from cpc.twin.building import twin_scenario
+from cpc.twin.parameters import Parameters
 from tests.worlds import honest, with_background
 
 
@@ -36,7 +36,7 @@ def test_the_twin_matches_when_measured_afresh(source, profile, tmp_path):
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: "[]", "not a cpc profile"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade cpc"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "Upgrade cpc"),
         (lambda text: text.replace('"days": 60.0', '"days": 61'), "was edited"),
         (lambda text: json.dumps(json.loads(text) | {"figures": 3}), "damaged at figures"),
     ],
@@ -54,7 +54,7 @@ def test_the_twin_takes_over_the_patterns(profile):
         "card testing": {"merchants": 4, "traffic_share": 0.02, "tested_share": 0.4},
     }
     described = profile.profile.model_copy(update={"patterns": profile.profile.patterns | patterns})
-    world = cpc.simulate(twin_scenario(Knobs.first_guess(described)), seed=1)
+    world = cpc.simulate(twin_scenario(Parameters.first_guess(described)), seed=1)
     truth, rows = world.truth, world.transactions.collect()
     assert truth.frauds.filter(cause="wave")["card"].n_unique() == pytest.approx(30, abs=15)
     assert truth.frauds.filter(cause="wave")["timestamp"].min().day >= 30  # of January, halfway through
@@ -72,7 +72,7 @@ def test_the_twin_of_a_sample_has_the_whole_portfolio(monkeypatch):
     # An even sample leaves none of the 15% noise that a random one would have here.
     victims = source.filter("fraud")["card"].n_unique()
     assert profile.figures["victims_per_1000_cards"] == pytest.approx(victims / 2, rel=0.03)
-    twin = cpc.simulate(twin_scenario(Knobs.first_guess(profile))).transactions.collect()
+    twin = cpc.simulate(twin_scenario(Parameters.first_guess(profile))).transactions.collect()
     for figure in (pl.len(), pl.col("card").n_unique(), pl.col("merchant").n_unique()):
         assert twin.select(figure).item() == pytest.approx(source.select(figure).item(), rel=0.1)
 
