@@ -70,6 +70,13 @@ def with_long_ids(rows: str, path: str) -> None:
     duckdb.sql(f"COPY (SELECT * REPLACE ({ids}) FROM '{rows}') TO '{path}'")
 
 
+def with_text_ids(rows: str, path: str) -> None:
+    """As in a real export: 16 digits for a card, 15 for a merchant and 8 for a terminal."""
+    widths = {"card": 16, "merchant": 15, "terminal": 8}
+    ids = ", ".join(f"lpad({name}::VARCHAR, {width}, '0') AS {name}" for name, width in widths.items())
+    duckdb.sql(f"COPY (SELECT * REPLACE ({ids}) FROM '{rows}') TO '{path}'")
+
+
 def past_limits(folder: str) -> None:
     import gzip
 

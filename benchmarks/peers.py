@@ -27,6 +27,10 @@ def read_csv(path: str) -> None:
     _sql(f"CREATE TABLE t AS FROM read_csv($path, columns = {types}, header = true)", path)
 
 
+def read_any_csv(path: str) -> None:
+    _sql("CREATE TABLE t AS FROM read_csv($path)", path)
+
+
 def load_csv(path: str) -> None:
     """cpc's own input layer, with no method after it."""
     from cpc.api.inputs import open_input

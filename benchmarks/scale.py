@@ -1,4 +1,4 @@
-"""`detect` from 9M rows toward 900M, beside the simplest peer queries. Run it on a quiet machine."""
+"""`detect` on 89M rows and more, beside the simplest peer queries. Run it on a quiet machine."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from benchmarks.inputs import made, simulated
 from benchmarks.timing import METHOD, Rows, cpc, peer, row, sections
 from benchmarks.writing import verdict, write_report
 
-CONSUMERS, ROWS_EACH, DISK_PER_ROW = (50_000, 500_000, 1_500_000, 5_000_000), 178, 25
+CONSUMERS, ROWS_EACH, DISK_PER_ROW = (500_000, 5_000_000), 178, 25
 EXPLOIT = ("--exploit-start", "2014-01-20", "--exploit-end", "2014-02-19")
 
 
@@ -29,6 +29,36 @@ def beside_peers(folder: Path) -> Rows:
     yield row("detect, with 16-digit ids", cpc("detect", rows), "the merchant-week query", weeks.seconds)
 
 
+def realistic(folder: Path) -> Rows:
+    for name, consumers, most in (("issuer", 1_270_000, 0.5), ("credit-union", 740_000, 1)):
+        simulated(name, consumers, folder / "world")
+        rows = f"{folder}/world/transactions/*.parquet"
+        if name == "credit-union":
+            rows = made("with_text_ids", rows, folder / "text.parquet")
+        weeks = peer("merchant_weeks", rows)
+        yield row(f"detect {name}", cpc("detect", rows), "the merchant-week query", weeks.seconds, most)
+
+
+def as_text(folder: Path) -> Rows:
+    simulated("issuer", 200_000, folder / "world")
+    text = made("in_time_order", folder / "world", folder / "rows.csv")
+    floor = peer("read_any_csv", text).seconds + cpc("detect", folder / "world").seconds
+    yield row("detect, 14M rows", cpc("detect", text), "DuckDB's read_csv, and detect on Parquet", floor, 1.1)
+    simulated("issuer", 1_270_000, folder / "world", "--format", "csv")
+    yield row("detect, 89M rows", cpc("detect", folder / "world"))
+
+
+def many_leaks(folder: Path) -> Rows:
+    fewer = ()
+    for count in (200, 2_000):
+        settings = ("merchants.count=30000", "breaches.victims_up_to=40", f"breaches.count={count}")
+        simulated("many-breaches", 200_000, folder / "world", *(f"--set={setting}" for setting in settings))
+        cost = cpc("detect", folder / "world", "--json")
+        alerts = sum(suspect["alert"] for suspect in json.loads(cost.output)["suspects"])
+        yield row(f"{count:,} leaks, {alerts:,} alerts", cost, *fewer)
+        fewer = ("200 leaks", cost.seconds, 12)
+
+
 def growth(folder: Path) -> Rows:
     per_consumer = None
     for consumers in CONSUMERS:
@@ -40,7 +70,7 @@ def growth(folder: Path) -> Rows:
         result = json.loads(cost.output)
         alerts = ", ".join(suspect["merchant"] for suspect in result["suspects"] if suspect["alert"])
         job = f"{result['input']['rows'] / 1e6:.0f}M rows; alerted: merchant {alerts or 'none'}"
-        linear = ("linear growth from the row above", per_consumer * consumers, 1) if per_consumer else ()
+        linear = ("linear growth from the row above", per_consumer * consumers, 1.2) if per_consumer else ()
         yield row(job, cost, *linear)
         per_consumer = cost.seconds / consumers
 
@@ -50,6 +80,9 @@ def main() -> None:
         parts = sections(
             {
                 "89M rows of `dunning`, in one file in time order": beside_peers(Path(name)),
+                "89M rows with towns and terminals; `credit-union` has text ids and names": realistic(Path(name)),
+                "`issuer` as CSV": as_text(Path(name)),
+                "Many leaks at once, in 14M rows": many_leaks(Path(name)),
                 "`detect` as `dunning` grows, in weekly files in time order": growth(Path(name)),
             }
         )

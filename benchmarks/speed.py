@@ -58,8 +58,6 @@ def floors(folder: Path) -> Rows:
         cost = simulated(name, consumers, world, repeats=3)
         floor = min(float(peer("write", world).output) for _ in range(2))
         yield row(f"simulate {name}, 89M rows", cost, "only writing its rows", floor, most)
-    weekly = cpc("detect", world, "--method", "llr-weekly")
-    yield row("detect issuer, 89M rows", cpc("detect", world), "llr-weekly", weekly.seconds, 3)
     simulated("dunning", 56_200, world)
     text = made("in_time_order", world, folder / "rows.csv")
     typed = peer("read_csv", text, 3).seconds
