@@ -97,7 +97,7 @@ def _override(node: Any, path: list[str], value: Any, key: str) -> None:
         else:
             node[int(head)] = value
     elif not isinstance(node, dict):
-        raise CpcError(f"--set {key}: '{head}' lies below a plain value. docs/scenarios.md lists the settings.")
+        raise CpcError(f"--set {key}: '{head}' lies below a plain value. docs/settings.md lists the settings.")
     elif rest:
         is_list = head in ("breaches", "waves", "niches", "rogues", "gangs", "bin_attacks", "categories")
         _override(node.setdefault(head, [] if is_list else {}), rest, value, key)

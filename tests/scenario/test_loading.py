@@ -47,13 +47,13 @@ def test_the_docs_list_every_setting():
                 if isinstance(inner, type) and issubclass(inner, Section):
                     yield from names(inner)
 
-    documented = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/scenarios.md").read_text()))))
+    documented = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/settings.md").read_text()))))
     assert set(names(Scenario)) <= documented
 
 
 def test_the_docs_give_the_real_defaults():
     checked = 0
-    for section, text in re.findall(r"### `\[+(\w+)]+`(.*?)(?=\n##|$)", (ROOT / "docs/scenarios.md").read_text(), re.S):
+    for section, text in re.findall(r"## `\[+(\w+)]+`(.*?)(?=\n##|$)", (ROOT / "docs/settings.md").read_text(), re.S):
         annotation = Scenario.model_fields[section].annotation
         fields = (get_args(annotation) or [annotation])[0].model_fields
         for keys, defaults in re.findall(r"^\| (`.*?`) \| (.*?) \|", text, re.M):
