@@ -3,8 +3,15 @@
 import polars as pl
 
 from cpc.engine.base import Engine
+from cpc.linking.queries import list_merchants, name_column
+lazy from cpc.linking.brands import find_brands
+lazy from cpc.linking.facilitators import is_only_prefix
+lazy from cpc.linking.order_numbers import shown_name, stems_of_names
+lazy from cpc.linking.shops import link_shops
+lazy from cpc.linking.spelling import name_parts
 
-_FACILITATOR = r"^(PAYPAL|SQ|TST|SUMUP) ?\*"
+ORDER_NUMBER = "same name but for an order number"
+_SAME_TEXT = "same name but for capitals and punctuation"
 
 
 def find_links(engine: Engine) -> pl.DataFrame:
@@ -20,38 +27,71 @@ def find_links(engine: Engine) -> pl.DataFrame:
         brand, facilitator: the groups that the name shows, or null.
         reason: why the id was linked, or null.
     """
-    merchants = _merchants(engine)
-    text = pl.col("name").str.to_uppercase()
-    words = text.str.replace(_FACILITATOR, "").str.extract_all(r"[\p{L}\d]+")
-    merchants = merchants.with_columns(
-        facilitator=text.str.extract(_FACILITATOR), key=words.list.join(""), first_word=words.list.first()
-    )
-    shop = pl.col("merchant").first().over("key", "region", "facilitator")
-    merchants = merchants.with_columns(shop=pl.when(pl.col("key") != "").then(shop).otherwise("merchant"))
-    is_linked = pl.col("shop") != pl.col("merchant")
-    is_brand = (pl.col("shop").n_unique().over("first_word") > 1) & pl.col("facilitator").is_null()
-    return merchants.select(
-        "merchant",
-        "name",
-        "region",
-        "rows",
+    names = name_column(engine)
+    if names is None:
+        return no_links(engine)
+    ids = list_merchants(engine, names)
+    if ids.is_empty():
+        return no_links(engine)
+    ids = _with_certain_links(ids) if names == "merchant" else _with_no_certain_links(ids)
+    merchants = _merged(ids)
+    merchants = merchants.hstack(name_parts(merchants))
+    shops = link_shops(engine, merchants)
+    is_head = shops["shop"] == merchants["number"]
+    brands = pl.repeat(None, len(merchants), dtype=pl.String, eager=True)
+    brands.scatter(is_head.arg_true(), find_brands(merchants.filter(is_head)))
+    linked = merchants.select(
         same_as="merchant",
-        shop="shop",
-        probability=pl.when(is_linked).then(0.7).otherwise(1.0),
-        brand=pl.when(is_brand).then("first_word"),
+        shop=pl.col("merchant").gather(shops["shop"]),
+        probability=shops["probability"].round(3),
+        brand=brands.gather(shops["shop"]),
         facilitator="facilitator",
-        reason=pl.when(is_linked).then(pl.lit("same name and place")),
+        shop_reason=shops["reason"],
+    )
+    links = ids.join(linked, on="same_as", how="left", maintain_order="left")
+    return links.with_columns(reason=pl.coalesce("reason", "shop_reason")).select(no_links(engine).columns)
+
+
+def no_links(engine: Engine) -> pl.DataFrame:
+    """A frame with the columns of `find_links`, and no rows."""
+    id_type = engine.query("SELECT merchant FROM transactions LIMIT 0").schema["merchant"]
+    return pl.DataFrame(
+        schema={
+            "merchant": id_type,
+            "name": pl.String,
+            "region": pl.String,
+            "rows": pl.Int64,
+            "same_as": id_type,
+            "shop": id_type,
+            "probability": pl.Float64,
+            "brand": pl.String,
+            "facilitator": pl.String,
+            "reason": pl.String,
+        }
     )
 
 
-def _merchants(engine: Engine) -> pl.DataFrame:
-    sample = engine.query("SELECT * FROM transactions LIMIT 1000")
-    name = "name" if "name" in sample.columns else "merchant"
-    region = "region" if "region" in sample.columns else "NULL"
-    has_names = name == "name" or sample[name].cast(pl.String).str.contains(r"\p{L}{3}").any()
-    return engine.query(
-        f"""SELECT merchant, max(CAST({name} AS VARCHAR)) AS name, max(CAST({region} AS VARCHAR)) AS region,
-                   count(*) AS "rows"
-            FROM transactions WHERE {has_names} AND merchant IS NOT NULL GROUP BY merchant""",
-        "Listing the merchants' names",
-    ).sort(["rows", "merchant"], descending=[True, False])
+def _with_no_certain_links(ids: pl.DataFrame) -> pl.DataFrame:
+    """Two real ids may be two shops, whatever their names."""
+    return ids.with_columns(name=shown_name(), same_as="merchant", reason=pl.lit(None, pl.String))
+
+
+def _with_certain_links(ids: pl.DataFrame) -> pl.DataFrame:
+    """Where names serve as ids, those that differ only by an order number, capitals or punctuation are one merchant."""
+    ids = ids.with_columns(stem=stems_of_names(ids, is_only_prefix(pl.col("stem"))))
+    ids = ids.with_columns(name=pl.coalesce("stem", "name"))
+    text = pl.col("name").str.to_uppercase().str.replace_all(r"[\W_]+", " ").str.strip_chars()
+    ids = ids.with_columns(text=pl.when(text != "").then(text).otherwise("name"))
+    is_order = pl.col("stem").is_not_null()
+    place = pl.when(~is_order).then(pl.col("region").str.to_uppercase())
+    ids = ids.with_columns(same_as=pl.first("merchant").over("text", place))
+    reason = pl.when(is_order).then(pl.lit(ORDER_NUMBER)).otherwise(pl.lit(_SAME_TEXT))
+    return ids.with_columns(reason=pl.when(pl.col("same_as") != pl.col("merchant")).then(reason)).drop("stem", "text")
+
+
+def _merged(ids: pl.DataFrame) -> pl.DataFrame:
+    """One row for each `same_as`, the busiest first, with its `number` in that order."""
+    merchants = ids.group_by(merchant="same_as", maintain_order=True).agg(
+        pl.first("name", "region", "category"), pl.sum("rows"), pl.min("first_day"), pl.max("last_day")
+    )
+    return merchants.sort("rows", descending=True, maintain_order=True).with_row_index("number")

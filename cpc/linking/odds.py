@@ -1,0 +1,183 @@
+"""The odds that two ids are one shop: those that their names give, times a factor for each further clue.
+
+The clues are place, category, dates and customers. docs/links.md explains them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+lazy from rapidfuzz import fuzz, process
+lazy from scipy.special import gammaln
+
+from cpc.linking.spelling import namesakes_by_chance
+from cpc.tables import Array
+
+
+class Likeness(NamedTuple):
+    """A way in which two names are alike, and the odds that it gives if no third merchant fits as well."""
+
+    reason: str
+    odds: float
+
+
+_SAME_NUMBERED = Likeness("same name and store number", 30.0)
+_SAME_STORE = Likeness("same store number", 4.0)
+_SAME = Likeness("same name", 5.0)
+_CUT_SHORT = Likeness("name cut short", 3.0)
+_ONE_NUMBERED = Likeness("same name but for a number", 1.5)
+_LONGER = Likeness("same name but for its last words", 0.4)
+_SIMILAR = Likeness("similar name", 0.4)
+_NUMBER_CUT_SHORT = Likeness("number cut short", 0.05)
+_UNLIKE = Likeness("another name", 0.002)
+
+_LEAST_SIMILARITY = 88  # of 100: about one letter in nine may differ
+_LEAST_CUT_LETTERS = 8
+_SECOND_IDS = 0.1  # the share of shops that have another id
+_DISTANT_NAMESAKES = 6  # a name found in this many other places is common, and more add nothing
+
+_OTHER_PLACE = 0.01
+_UNKNOWN_PLACE = 0.5
+_OTHER_CATEGORY = 0.1
+
+_HANDOVER_OVERLAP_DAYS = 3  # the old id's last purchases may be posted late
+_HANDOVER_GAP_DAYS = 7
+_HANDOVER_GAP_VISITS = 5
+_MOST_HANDOVER_FACTOR = 100.0  # now and then a shop does close just as another opens
+
+_UNRELATED_OVERLAP = 0.15  # the least that two shops share, as a part of what one shop's two ids would
+_BUSY_CARDS = 2.0  # busy cards go everywhere, so shops share more customers than if all cards were alike
+_SHAPE_IF_ONE, _SHAPE_IF_TWO = 6.0, 1.0  # gamma shapes: one shop's overlap is far more predictable than two shops'
+MOST_CUSTOMER_FACTOR = 100.0
+
+
+def with_rivals(merchants: pl.DataFrame) -> pl.DataFrame:
+    """How many other merchants each name could be taken for. The more there are, the less a match says.
+
+    `namesakes` have the same letters, and `extensions` begin with them. Those in other places count for half. A name
+    of common words has more, such that its odds come to the share of shops with a second id over its chance namesakes.
+    """
+    local = pl.len().over("place", "letters")
+    distant = (pl.len().over("letters") - local).clip(upper_bound=_DISTANT_NAMESAKES) / 2
+    by_chance = namesakes_by_chance(merchants) * _SAME.odds / _SECOND_IDS
+    keys = merchants.select(pl.concat_str(pl.col("place").fill_null(""), pl.lit(" "), pl.col("letters").fill_null("")))
+    order = keys.to_series().arg_sort()
+    ordered = keys.to_series().gather(order)
+    starting_so = ordered.search_sorted(ordered + "\U0010ffff") - ordered.search_sorted(ordered)
+    extensions = starting_so.gather(order.arg_sort()) - 1
+    return merchants.with_columns(
+        namesakes=local - 1 + distant + by_chance, extensions=extensions + distant + by_chance
+    )
+
+
+def odds_before_customers(a: pl.DataFrame, b: pl.DataFrame) -> pl.DataFrame:
+    """For two frames of merchants, row against row: the `odds`, the `likeness` of the names, and `is_handover`."""
+    pairs = pl.concat([a.rename(lambda name: f"{name}_a"), b.rename(lambda name: f"{name}_b")], how="horizontal")
+    pairs = pairs.with_columns(similarity=_similarity(a["letters"], b["letters"]), handover=_handover_factor(a, b))
+    odds, likeness = _name_odds()
+    # Neighbours share customers too, so a new name is believed only in the same place and category.
+    fits_otherwise = (pl.col("place_a") == pl.col("place_b")) & (pl.col("category_a") == pl.col("category_b"))
+    is_possible = (likeness != _UNLIKE.reason) | fits_otherwise
+    return pairs.select(
+        odds=pl.when(is_possible).then(odds * _place_and_category_factor() * pl.col("handover")).otherwise(0.0),
+        likeness=likeness,
+        is_handover=pl.col("handover") > 2,
+    )
+
+
+def _similarity(first: pl.Series, second: pl.Series) -> Array:
+    texts = first.fill_null("").to_list(), second.fill_null("").to_list()
+    return process.cpdist(*texts, scorer=fuzz.ratio, score_cutoff=_LEAST_SIMILARITY, dtype=np.uint8)
+
+
+def _of_shorter(column: str) -> pl.Expr:
+    a_is_shorter = pl.col("letters_a").str.len_bytes() <= pl.col("letters_b").str.len_bytes()
+    return pl.when(a_is_shorter).then(f"{column}_a").otherwise(f"{column}_b")
+
+
+def _one_begins_other(first: pl.Expr, second: pl.Expr, then: str = "") -> pl.Expr:
+    return first.str.starts_with(second + then) | second.str.starts_with(first + then)
+
+
+def _name_odds() -> tuple[pl.Expr, pl.Expr]:
+    """The odds and the reason of the first likeness that holds."""
+    store_a, store_b, words_a, words_b = (pl.col(name) for name in ("store_a", "store_b", "words_a", "words_b"))
+    same_letters = pl.col("letters_a") == pl.col("letters_b")
+    same_store = store_a == store_b
+    same_start = pl.col("letters_a").str.head(3) == pl.col("letters_b").str.head(3)
+    is_start = _one_begins_other(pl.col("letters_a"), pl.col("letters_b"))
+    stops_within_word = _one_begins_other(words_a, words_b) & ~_one_begins_other(words_a, words_b, " ")
+    fills_field = _one_begins_other(words_a, words_b) & _of_shorter("is_cut")
+    is_long = _of_shorter("letters").str.len_chars() >= _LEAST_CUT_LETTERS
+    is_similar = pl.col("similarity") >= _LEAST_SIMILARITY
+    alone, namesakes, extensions = pl.lit(1), _of_shorter("namesakes"), _of_shorter("extensions")
+    cases = [  # a condition, the likeness, and the number of merchants that fit as well
+        (same_store & same_letters, _SAME_NUMBERED, alone),
+        (same_store & same_start & (store_a.str.len_bytes() >= 3), _SAME_STORE, alone),
+        (same_letters & _one_begins_other(store_a, store_b), _NUMBER_CUT_SHORT, alone),
+        (store_a != store_b, _UNLIKE, alone),
+        (same_letters & store_a.is_null() & store_b.is_null(), _SAME, namesakes),
+        (same_letters, _ONE_NUMBERED, namesakes),
+        ((stops_within_word | fills_field) & is_long, _CUT_SHORT, extensions),
+        (is_start, _LONGER, extensions),
+        (is_similar, _SIMILAR, namesakes),
+        (pl.lit(True), _UNLIKE, alone),
+    ]
+    odds = pl.coalesce(pl.when(holds).then(like.odds / rivals.clip(lower_bound=1)) for holds, like, rivals in cases)
+    return odds, pl.coalesce(pl.when(holds).then(pl.lit(like.reason)) for holds, like, _ in cases)
+
+
+def _place_and_category_factor() -> pl.Expr:
+    place_a, place_b = pl.col("place_a"), pl.col("place_b")
+    place = pl.when(place_a.eq_missing(place_b)).then(1.0).when(place_a != place_b).then(_OTHER_PLACE)
+    category = pl.when(pl.col("category_a") != pl.col("category_b")).then(_OTHER_CATEGORY)
+    return place.otherwise(_UNKNOWN_PLACE) * category.otherwise(1.0)
+
+
+def _handover_factor(a: pl.DataFrame, b: pl.DataFrame) -> Array:
+    """Above 1 where one id stops as the other starts.
+
+    Two steady shops with m and n visits fall apart in time by chance once in C(m + n, m) orders of those visits. A
+    change of id, at any of m + n + 1 points, gives the same order once in m + n + 1.
+    """
+    (first_a, last_a, m), (first_b, last_b, n) = _days_and_visits(a), _days_and_visits(b)
+    gap = np.maximum(first_a, first_b) - np.minimum(last_a, last_b)
+    days_between_visits = (last_a - first_a + last_b - first_b + 2) / np.maximum(m + n - 2, 1)
+    shorter_life = np.minimum(last_a - first_a, last_b - first_b)
+    is_handover = (gap >= -np.minimum(_HANDOVER_OVERLAP_DAYS, shorter_life // 10)) & (
+        gap <= _HANDOVER_GAP_DAYS + _HANDOVER_GAP_VISITS * days_between_visits
+    )
+    by_chance = np.exp(gammaln(m + 1) + gammaln(n + 1) - gammaln(m + n + 1)) * (m + n + 1)
+    return np.where(is_handover, np.maximum(1, 1 / (by_chance + 1 / _MOST_HANDOVER_FACTOR)), 1.0)
+
+
+def _days_and_visits(merchants: pl.DataFrame) -> tuple[Array, Array, Array]:
+    """Rows of one day are often one visit, so an id counts at most one visit a day."""
+    first, last, rows = (merchants[name].cast(pl.Int64).to_numpy() for name in ("first_day", "last_day", "rows"))
+    return first, last, np.minimum(rows, last - first + 1)
+
+
+def customer_factor(overlaps: pl.DataFrame) -> Array:
+    """How much likelier the number of `shared` cards is for one shop than for two.
+
+    `overlaps` has the columns of `compare_customers`, the smaller id's `share` of the rows, and `local_cards`, the
+    number of cards that shop in that place.
+    """
+    cards, shared, if_one, share, local_cards = (
+        overlaps[name].to_numpy().astype(float) for name in ("cards", "shared", "if_one_shop", "share", "local_cards")
+    )
+    if_one = np.maximum(if_one, 1e-6)
+    by_chance = _BUSY_CARDS * (cards + shared) ** 2 * share * (1 - share) / np.maximum(local_cards, cards)
+    if_two = np.clip(by_chance, _UNRELATED_OVERLAP * if_one, if_one)
+    log_factor = _log_chance(shared, if_one, _SHAPE_IF_ONE) - _log_chance(shared, if_two, _SHAPE_IF_TWO)
+    return np.exp(np.minimum(log_factor, np.log(MOST_CUSTOMER_FACTOR)))
+
+
+def _log_chance(count: Array, mean: Array, shape: float) -> Array:
+    """Negative binomial, without the term that depends on the count alone."""
+    return (
+        gammaln(count + shape)
+        - gammaln(shape)
+        + shape * np.log(shape / (shape + mean))
+        + count * np.log(mean / (shape + mean))
+    )

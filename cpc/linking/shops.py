@@ -1,0 +1,111 @@
+"""Which merchants are one shop."""
+
+import numpy as np
+import polars as pl
+
+from cpc.engine.base import Engine
+from cpc.linking.candidates import LEAST_HANDOVER_ROWS, candidate_pairs
+from cpc.linking.odds import MOST_CUSTOMER_FACTOR, customer_factor, odds_before_customers, with_rivals
+from cpc.linking.queries import compare_customers, count_cards
+
+_LEAST_PROBABILITY = 0.5
+_APART = 0.1  # two merchants with less than this are not joined through a third
+_PAIRS_AT_ONCE = 100_000  # bounds the memory
+# Customers are compared for the pairs with the best odds, up to these numbers of pairs and of their rows.
+_MOST_COMPARED_PAIRS = 200_000
+_MOST_COMPARED_ROWS = 10_000_000
+_COMPARED = ("words", "letters", "store", "is_cut", "place", "category", "rows", "first_day", "last_day")
+
+
+def link_shops(engine: Engine, merchants: pl.DataFrame) -> pl.DataFrame:
+    """For each merchant, in order: the number of its `shop`'s busiest merchant, the `probability` and the `reason`.
+
+    `merchants` has the columns of `list_merchants` and `name_parts`, and each row's `number`.
+    """
+    pairs = _with_customers(engine, merchants, _plausible_pairs(merchants))
+    return _join(merchants, pairs.with_columns(probability=pl.col("odds") / (1 + pl.col("odds"))))
+
+
+def _plausible_pairs(merchants: pl.DataFrame) -> pl.DataFrame:
+    """The candidates that their customers could still make into a link."""
+    compared = with_rivals(merchants.select(_COMPARED))
+    candidates = candidate_pairs(merchants)
+    plausible = []
+    for start in range(0, len(candidates) + 1, _PAIRS_AT_ONCE):
+        pairs = candidates.slice(start, _PAIRS_AT_ONCE)
+        a, b = compared[pairs["a"]], compared[pairs["b"]]
+        pairs = pairs.hstack(odds_before_customers(a, b)).with_columns(rows_a=a["rows"], rows_b=b["rows"])
+        has_customers = pl.col("rows_a") + pl.col("rows_b") >= LEAST_HANDOVER_ROWS
+        best_factor = pl.when(has_customers).then(MOST_CUSTOMER_FACTOR).otherwise(1.0)
+        plausible.append(pairs.filter(pl.col("odds") * best_factor > 1))
+    return pl.concat(plausible)
+
+
+def _with_customers(engine: Engine, merchants: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+    """The pairs with the evidence of their customers in `odds`, and the `reason` in words."""
+    rows = pl.col("rows_a") + pl.col("rows_b")
+    pairs = pairs.sort(["odds", "a", "b"], descending=[True, False, False]).with_row_index("pair")
+    compared = pairs.filter(rows.is_between(3, _MOST_COMPARED_ROWS // 10))  # larger ids would crowd out the others
+    compared = compared.filter(rows.cum_sum() <= _MOST_COMPARED_ROWS).head(_MOST_COMPARED_PAIRS)
+    factors = np.ones(len(pairs))
+    if len(compared):
+        overlaps = _overlaps(engine, merchants, compared.with_columns(share=pl.col("rows_b") / rows))
+        factors[overlaps["pair"]] = customer_factor(overlaps)
+    clues = (
+        pl.col("likeness"),
+        pl.when("is_handover").then(pl.lit("one id took over from the other")),
+        pl.when(pl.col("customers") > 2).then(pl.lit("same customers")),
+    )
+    return pairs.with_columns(customers=factors).select(
+        "a",
+        "b",
+        odds=pl.col("odds") * pl.col("customers"),
+        reason=pl.concat_str(clues, separator=", ", ignore_nulls=True),
+    )
+
+
+def _overlaps(engine: Engine, merchants: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+    ids = merchants["merchant"]
+    sides = pl.concat(
+        [
+            pairs.select("pair", merchant=ids.gather(pairs["a"]), share=1 - pl.col("share")),
+            pairs.select("pair", merchant=ids.gather(pairs["b"]), share="share"),
+        ]
+    )
+    overlaps = compare_customers(engine, sides).cast({"pair": pl.UInt32})
+    share_of_place = merchants.select(pl.sum("rows").over("place") / pl.sum("rows")).to_series()
+    pairs = pairs.select("pair", "share", local_cards=count_cards(engine) * share_of_place.gather(pairs["a"]))
+    return overlaps.join(pairs, on="pair")
+
+
+def _join(merchants: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+    """Take the likeliest links first, and skip those that would tie together shops that are known to differ."""
+    links = pairs.filter(pl.col("probability") > _LEAST_PROBABILITY)
+    links = links.sort(["probability", "a", "b"], descending=[True, False, False])
+    linked = pl.concat([links["a"], links["b"]]).unique()
+    among_linked = pl.col("a").is_in(linked.implode()) & pl.col("b").is_in(linked.implode())
+    apart = set(pairs.filter(among_linked, pl.col("probability") < _APART).select("a", "b").iter_rows())
+    stores = dict(zip(linked, merchants["store"].gather(linked), strict=True))
+    parent, probability = np.arange(len(merchants)), np.ones(len(merchants))
+    reasons: list[str | None] = [None] * len(merchants)
+
+    def head_of(merchant: int) -> int:
+        while parent[merchant] != merchant:
+            merchant = int(parent[merchant])
+        return merchant
+
+    for a, b, link_probability, reason in links.select("a", "b", "probability", "reason").iter_rows():
+        head, other = sorted((head_of(a), head_of(b)))
+        are_two_stores = stores[head] and stores[other] and not _one_begins_other(stores[head], stores[other])
+        if head == other or (head, other) in apart or are_two_stores:
+            continue
+        parent[other], probability[other], reasons[other] = head, link_probability, reason
+        stores[head] = stores[head] or stores[other]
+    while (parent[parent] != parent).any():  # up to the head, multiplying the links' probabilities
+        parent, probability = parent[parent], probability * probability[parent]
+    return pl.DataFrame({"shop": parent, "probability": probability, "reason": pl.Series(reasons, dtype=pl.String)})
+
+
+def _one_begins_other(first: str, second: str) -> bool:
+    """A store number may have been cut short."""
+    return first.startswith(second) or second.startswith(first)
