@@ -21,6 +21,8 @@ from cpc.tables import Array, scalar
 
 _LENGTHS = np.array([1, 4, 8, 16, 32, 64, 128])
 _EDGES = np.array([0, 6, 13, 22, 35, 60, 110, 210])  # ticks after a window's end; the first bin is the window itself
+# The bin of a fraud that comes so many ticks after a window's end, from the longest window's start on.
+_BIN_OF = np.searchsorted(_EDGES, np.arange(-_LENGTHS[-1], 2**12))
 _LEAST_RISE = 2.0
 _USUAL_STEP = 8
 _WITH_PLACES = 1.3  # where a gang spends can add this much to the evidence, and the rough score doesn't see it
@@ -71,7 +73,8 @@ class Prefilter:
             weight[intervals.episodes.interval] = counts * model.background.hazard / model.hazard
             # The chance that a visit is by a card whose fraud comes before each tick.
             chance = running_total(np.bincount(intervals.leaves, weight * intervals.activity, intervals.length))
-            victims = (intervals.leaves, weight, intervals.following)
+            later = intervals.following
+            victims = (intervals.leaves, weight, intervals.leaves[later], np.where(later >= 0, weight[later], 0))
             found = np.zeros(len(sites))
             score = partial(_score, tuple(visits), victims, chance / daily_rows, rows / life * wanted, found, cores)
             list(on_threads(cores, score, range(cores)))
@@ -125,37 +128,37 @@ def _unpacked(keys: Array, sites: int, card_of: Array) -> tuple[Array, Array, Ar
         last_site[card], last_tick[card] = site, tick[count]
         offsets[site + 1] += 1
         count += 1
-    return np.cumsum(offsets), tick[:count], interval[:count], previous[:count]
+    for site in range(sites):
+        offsets[site + 1] += offsets[site]
+    return offsets, tick[:count], interval[:count], previous[:count]
 
 
 @kernel
 def _score(visits: tuple, victims: tuple, chance: Array, traffic: Array, scores: Array, cores: int, core: int) -> None:
     """For each window, victims are binned by how long after it their fraud came, and so are those expected."""
     offsets, tick, interval, previous = visits
-    leaves, weights, following = victims
+    first_ticks, first_weights, second_ticks, second_weights = victims  # per interval: its fraud, and the card's next
     length = len(chance) - 1
-    bin_of = np.searchsorted(_EDGES, np.arange(-_LENGTHS[-1], length + 1))
     observed, expected = np.zeros(len(_EDGES) + 1), np.zeros(len(_EDGES))
     for site in range(core, len(traffic), cores):
         here = slice(offsets[site], offsets[site + 1])
         if here.start == here.stop or traffic[site] == 0:
             continue
         ticks, before = tick[here], previous[here]
-        later = following[interval[here]]
-        fraud_at, weight = leaves[interval[here]], weights[interval[here]]
-        again_at, weight_again = leaves[later], np.where(later >= 0, weights[later], 0)
+        fraud_at, weight = _taken(first_ticks, interval[here]), _taken(first_weights, interval[here])
+        again_at, weight_again = _taken(second_ticks, interval[here]), _taken(second_weights, interval[here])
         for days in _LENGTHS:
             step, row, start = max(days // 2, 1), 0, 0
             price = max(math.log(_USUAL_STEP / step), 0) / 2  # short windows are many, and so more often lucky
             while row < len(ticks):
                 start = max(start, (ticks[row] - days + step) // step * step)  # skip windows with no visit
                 end, stop, distinct = start + days - 1, row, 0
-                observed[:] = 0
+                observed.fill(0)
                 while stop < len(ticks) and ticks[stop] <= end:
                     is_first = before[stop] < start  # multiplied and not tested, which is far quicker here
-                    observed[bin_of[fraud_at[stop] - end + _LENGTHS[-1]]] += weight[stop] * is_first
+                    observed[_BIN_OF[fraud_at[stop] - end + _LENGTHS[-1]]] += weight[stop] * is_first
                     if weight_again[stop] > 0:
-                        observed[bin_of[again_at[stop] - end + _LENGTHS[-1]]] += weight_again[stop] * is_first
+                        observed[_BIN_OF[again_at[stop] - end + _LENGTHS[-1]]] += weight_again[stop] * is_first
                     distinct, stop = distinct + is_first, stop + 1
                 fresh = (distinct + 1) / (stop - row + 1)
                 visitors = traffic[site] * (min(end + 1, length) - start) * fresh
@@ -168,6 +171,15 @@ def _score(visits: tuple, victims: tuple, chance: Array, traffic: Array, scores:
                 start += step
                 while row < len(ticks) and ticks[row] < start:
                     row += 1
+
+
+@kernel
+def _taken(values: Array, rows: Array) -> Array:
+    """values[rows], which numba takes a second longer to compile."""
+    taken = np.empty(len(rows), values.dtype)
+    for place in range(len(rows)):
+        taken[place] = values[rows[place]]
+    return taken
 
 
 @kernel
