@@ -71,7 +71,7 @@ def true_priors(scenario: Scenario) -> Priors:
         dump_share=0,
         by_activity=0,
         usual_pairing=0.98,
-        one_place=0.98,
+        few_places=0.98,
     )
 
 
@@ -103,7 +103,7 @@ def first_under_other_priors(number: int) -> dict[tuple[str, float], float]:
     """Whether a faint skimmer ranks first with each prior halved and doubled. A chance has its odds changed."""
     name, victims = (("pump-skimmer", 5), ("web-skimmer", 9))[number % 2]
     scenario, seed = _scenario(name, number, victims, **{"consumers.count": 6_000})
-    chances = {"dump_share", "by_activity", "usual_pairing", "kind_purity", "one_place"}
+    chances = {"dump_share", "by_activity", "usual_pairing", "kind_purity", "few_places"}
     with closing(Stage.of(generate_world(scenario, seed), seed)) as stage:
         found = {("none", 1.0): _scanned(stage)["top1"]}
         for prior in (field.name for field in fields(Priors) if field.name != "cleared"):

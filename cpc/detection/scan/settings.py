@@ -33,7 +33,7 @@ class Priors:
     by_activity: float = 0.25  # the share of leaks whose fraud is in proportion to a card's own purchases
     usual_pairing: float = 0.75  # the chance that a leak leads to the fraud that its entry modes suit
     kind_purity: float = 0.9  # the share of a gang's fraud that is of its main kind
-    one_place: float = 0.5  # the chance that a gang spends its counterfeit cards in one place
+    few_places: float = 0.6  # the chance that a gang spends its cards in one region, or at a few web shops
     cleared: float = 0.001  # the chance that a check misses a leak
 
 

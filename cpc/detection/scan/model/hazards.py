@@ -69,9 +69,9 @@ class Fit:
     terminals: Array | None = None  # the sites of those that leaked, the worst hit first, where not all did
 
     @classmethod
-    def of(cls, cause: Cause, log_odds: float, posterior: Posterior) -> Fit:
+    def of(cls, cause: Cause, log_odds: float, posterior: Posterior, follows: FraudKind | None = None) -> Fit:
         exposure = posterior.likelihood.exposure
-        return cls(cause, log_odds, exposure, *exposure.trimmed(*posterior.window), posterior)
+        return cls(cause, log_odds, exposure, *exposure.trimmed(*posterior.window), posterior, follows=follows)
 
     @cached_property
     def hazard(self) -> tuple[Array, Array]:

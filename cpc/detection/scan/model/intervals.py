@@ -13,7 +13,7 @@ from cpc.tables import Array
 
 _BURST_EDGES = np.array([1, 3, 7, 14, 22])  # the waits between frauds at which an episode may be cut
 _QUIET_TICKS, _QUIET_GAPS = 21, 4  # a card is taken as closed once silent this long, and for this many usual gaps
-_KIND_OF_MODE = np.array([fraud_kind(mode) for mode in Mode])
+KIND_OF_MODE = np.array([fraud_kind(mode) for mode in Mode])
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Episodes:
     moment: Array  # of its first fraud
     kind: Array  # that of its last fraud, since the first is often only a test
     shop: Array  # where its first fraud took place, or NONE
-    last_shop: Array
     report_days: Array  # until that fraud was claimed, or NaN
+    of_fraud: Array  # per fraud, and not per episode: the episode that it belongs to
     gap: int  # frauds at most this far apart are one episode
 
     def __len__(self) -> int:
@@ -77,10 +77,10 @@ class RiskIntervals:
             ended,
             tick[begins],
             frauds["moment"].to_numpy()[begins],
-            _KIND_OF_MODE[frauds["mode"].to_numpy()[ends]],
+            KIND_OF_MODE[frauds["mode"].to_numpy()[ends]],
             frauds["shop"].fill_null(NONE).to_numpy()[begins],
-            frauds["shop"].fill_null(NONE).to_numpy()[ends],
             frauds["report_days"].cast(pl.Float64).to_numpy()[begins],
+            np.cumsum(begins) - 1,
             gap,
         )
         remote = cards["remote"].to_numpy()

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from cpc.detection.entry_modes import FraudKind
-from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.model.hazards import Cause, Fit, Model
-from cpc.detection.scan.model.likelihood import Likelihood
+from cpc.detection.scan.model.likelihood import Likelihood, Posterior
 from cpc.tables import Array
 
 _KINDS = (FraudKind.COUNTERFEIT, FraudKind.ONLINE)
@@ -30,21 +29,29 @@ def fit_kinds(
     kind = model.intervals.episodes.kind[likelihood.episode]
     hazard = (model.hazard if so_far is None else so_far)[likelihood.episode]
 
-    def fitted(follows: FraudKind | None, agreement: Array | float = 1.0) -> Fit:
-        posterior = likelihood.weigh(kind_mix(model, follows)[kind] * plausible * agreement, hazard, window_factors)
-        return replace(Fit.of(cause, posterior.log_factor, posterior), follows=follows)
+    def weighed(follows: FraudKind | None, agreement: Array | float = 1.0) -> Posterior:
+        return likelihood.weigh(kind_mix(model, follows)[kind] * plausible * agreement, hazard, window_factors)
 
-    like_all_fraud = fitted(None)
-    if like_all_fraud.log_odds < worth_trying or not shares[FraudKind.COUNTERFEIT] or not shares[FraudKind.ONLINE]:
-        return like_all_fraud
-    counterfeit, one_place = fitted(FraudKind.COUNTERFEIT), model.priors.one_place
-    if counterfeit.posterior and counterfeit.log_odds > worth_trying and (model.places.of_episode != NONE).any():
-        own, shop = counterfeit.posterior.hazard, likelihood.exposure.shop[likelihood.exposure.victims]
-        agreement = model.places.agreement(likelihood.episode, shop, own / (own + hazard))
-        counterfeit = averaged({counterfeit: 1 - one_place, fitted(FraudKind.COUNTERFEIT, agreement): one_place})
+    def with_places(follows: FraudKind) -> Posterior:
+        posterior = weighed(follows)
+        if posterior.log_factor < worth_trying or not len(model.places.place):
+            return posterior
+        own, shop = posterior.hazard * (kind == follows), likelihood.exposure.shop[likelihood.exposure.victims]
+        agreement = model.places.agreement(follows, likelihood.episode, shop, own, hazard, model.priors.few_places)
+        return weighed(follows, agreement)
+
+    posteriors: dict[FraudKind | None, Posterior] = {None: weighed(None)}
+    has_both_kinds = shares[FraudKind.COUNTERFEIT] and shares[FraudKind.ONLINE]
+    if posteriors[None].log_factor < worth_trying or not has_both_kinds:
+        return Fit.of(cause, posteriors[None].log_factor, posteriors[None])
+    posteriors |= {follows: with_places(follows) for follows in _KINDS}
     usual = model.priors.usual_pairing if suits else 1 / 3
-    fits = (counterfeit, fitted(FraudKind.ONLINE), like_all_fraud)
-    return averaged({fit: usual if fit.follows == suits else (1 - usual) / 2 for fit in fits})
+    terms = {
+        follows: posterior.log_factor + math.log(usual if follows == suits else (1 - usual) / 2)
+        for follows, posterior in posteriors.items()
+    }
+    likeliest = max(terms, key=terms.__getitem__)
+    return Fit.of(cause, float(np.logaddexp.reduce(list(terms.values()))), posteriors[likeliest], likeliest)
 
 
 def averaged(priors: dict[Fit, float]) -> Fit:

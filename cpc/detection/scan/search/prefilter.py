@@ -78,7 +78,7 @@ class Prefilter:
             found = np.zeros(len(sites))
             score = partial(_score, tuple(visits), victims, chance / daily_rows, rows / life * wanted, found, cores)
             list(on_threads(cores, score, range(cores)))
-            has_places = capture.suits == FraudKind.COUNTERFEIT and (model.places.of_episode != NONE).any()
+            has_places = capture.suits is not None and len(model.places.place) > 0
             scores = np.maximum(scores, found * _WITH_PLACES if has_places else found)
         return scores
 

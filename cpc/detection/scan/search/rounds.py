@@ -42,13 +42,12 @@ class Search:
     def begin(cls, portfolio: Portfolio, settings: Settings, priors: Priors, budget: Budget) -> Search:
         """Fit the background, accept the known breaches, and enter the communities."""
         outlets = Outlets(portfolio)
-        intervals = RiskIntervals.of(
-            portfolio.cards, outlets.other_frauds(), portfolio.timeline.length, portfolio.today
-        )
+        frauds = outlets.other_frauds()
+        intervals = RiskIntervals.of(portfolio.cards, frauds, portfolio.timeline.length, portfolio.today)
         own_customers = outlets.hazard(intervals)
         reported = reported_share(intervals.episodes, portfolio.timeline, portfolio.today)
         background = Background.of(intervals, reported, own_customers)
-        model = Model(priors, background, own_customers, Places.of(intervals.episodes, portfolio.sites.regions))
+        model = Model(priors, background, own_customers, Places.of(intervals.episodes, frauds, portfolio.sites.regions))
         communities = Communities.of(portfolio)
         candidates = Candidates(portfolio, model, communities, settings)
         selection = Selection(model, candidates, budget, portfolio.queries.engine.compute.cores)
