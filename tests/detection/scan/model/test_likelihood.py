@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from cpc.detection.entry_modes import Mode, fraud_kind
 from cpc.detection.scan.data.timeline import Timeline
 from cpc.detection.scan.data.visits import Visits
 from cpc.detection.scan.model import grids
@@ -143,20 +144,22 @@ def test_the_reporting_delay_is_recovered_from_claims_that_are_cut_off():
     rng = np.random.default_rng(0)
     tick, wait = rng.integers(60, size=6000), rng.poisson(12, 6000)
     tick, wait = tick[tick + wait < 60], wait[tick + wait < 60]
-    episodes = Episodes(tick, tick, tick, tick, tick, tick, wait.astype(float), 1)
+    episodes = Episodes(tick, tick, tick, tick, tick, report_days=wait.astype(float), of_fraud=tick, gap=1)
     share = reported_share(episodes, Timeline(DAY_MICROSECONDS, 0, 60, 0), today=59)
     np.testing.assert_allclose(share, stats.poisson.cdf(59 - np.arange(60), 12), atol=0.03)
 
 
-def test_a_shared_place_is_evidence_only_beyond_chance():
-    rng, victims, everywhere = np.random.default_rng(0), np.arange(4), np.full(4, -1)
+@pytest.mark.parametrize("mode", [Mode.SWIPE, Mode.ONLINE])
+def test_a_shared_place_is_evidence_only_beyond_chance(mode):
+    rng, victims, nowhere, kind = np.random.default_rng(0), np.arange(4), np.full(4, -1), fraud_kind(mode)
 
-    def factor(place):
-        same = np.ones(len(place), int)
-        places = Places.of(Episodes(same, same, same, same, place, place, same, 1), np.arange(5))
-        return places.agreement(victims, everywhere, np.ones(4)).prod()
+    def factor(shop):
+        same, each = np.ones(len(shop), int), np.arange(len(shop))
+        episodes = Episodes(each, same, same, same * kind, shop, report_days=same, of_fraud=each, gap=1)
+        places = Places.of(episodes, pl.DataFrame({"shop": shop, "mode": int(mode)}), regions=np.arange(5))
+        return places.agreement(kind, victims, nowhere, np.ones(4), np.full(4, 1e-6), few_places=1).prod()
 
     # A likelihood ratio averages 1 where nothing is going on.
-    assert np.mean([factor(rng.integers(5, size=400)) for _ in range(2000)]) == pytest.approx(1, abs=0.25)
+    assert np.mean([factor(rng.integers(5, size=400)) for _ in range(1000)]) == pytest.approx(1, abs=0.25)
     assert factor(np.r_[[0] * 4, rng.integers(5, size=400)]) > 20
     assert factor(np.zeros(400, int)) == pytest.approx(1, abs=0.15)
