@@ -4,6 +4,7 @@ from cpc.errors import CpcError
 from cpc.version import VERSION
 lazy from cpc.api.calibration import calibrate
 lazy from cpc.api.catalogue import scenarios
+lazy from cpc.api.checking import check
 lazy from cpc.api.detection import detect
 lazy from cpc.api.profiling import profile
 lazy from cpc.api.queueing import queue
@@ -12,4 +13,4 @@ lazy from cpc.api.screening import screen
 lazy from cpc.api.simulation import simulate
 
 __version__ = VERSION
-__all__ = ["CpcError", "calibrate", "detect", "profile", "queue", "replay", "scenarios", "screen", "simulate"]
+__all__ = ["CpcError", "calibrate", "check", "detect", "profile", "queue", "replay", "scenarios", "screen", "simulate"]

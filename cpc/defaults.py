@@ -5,6 +5,7 @@ TOP = 10
 REPORTING_LAG = 7
 REISSUE_COST = 9.0
 LOSS_PER_CARD = 300.0
+TIP_PRIOR = 0.2  # most named merchants are innocent, or leaked none of one issuer's cards
 
 POLICY = "softmax"
 BUDGET = 5

@@ -100,7 +100,7 @@ class Detection(ReportedResult):
         ]
         for row in suspects:
             row["entry_modes"] = row["entry_modes"] and row["entry_modes"].split(", ")
-        known = set(self.known_breaches["rank"])
+        alerts, known = set(self.alerts["rank"]), set(self.known_breaches["rank"])
         details = [
             {
                 "rank": leak.rank,
@@ -118,7 +118,7 @@ class Detection(ReportedResult):
             "method": self.method,
             "conclusion": self.conclusion,
             "suspects": suspects,
-            "alerts": [leak for leak in details if leak["rank"] not in known],
+            "alerts": [leak for leak in details if leak["rank"] in alerts],
             "known_breaches": [leak for leak in details if leak["rank"] in known],
             "findings": self.findings.to_dicts(),
             "cards_at_risk": actions,

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+from cpc.detection import tip_wording
 from cpc.detection.exposure import check_exploit_window
 from cpc.detection.methods import SCAN, run_method
 from cpc.detection.protocol import Method, Ranking, Settings
+from cpc.detection.tips import Answer, Tip
 from cpc.detection.wording import conclusion
 from cpc.engine.base import Engine
 from cpc.ingest.intake import Intake
 from cpc.ingest.traceability import check_frauds_in_period, why_untraceable
+lazy from cpc.detection.scan.tips.method import check_tip
 
 
 def run_detection(engine: Engine, settings: Settings, intake: Intake | None = None, method: Method = SCAN) -> Ranking:
@@ -35,3 +38,14 @@ def run_detection(engine: Engine, settings: Settings, intake: Intake | None = No
     return replace(
         ranking, notes=notes, doubt=doubt, conclusion=doubt or conclusion(ranking.suspects, intake.frauds, intake.rows)
     )
+
+
+def run_check(engine: Engine, settings: Settings, intake: Intake, tip: Tip) -> Answer:
+    """Weigh one tip beside all that a search finds, and conclude. Nothing in the result is masked yet."""
+    check_frauds_in_period(engine)
+    answer = check_tip(engine, settings, tip)
+    ranking, conclusion = answer.ranking, tip_wording.conclusion(tip, answer)
+    doubt = why_untraceable(engine, intake, True) if ranking.leaks.is_empty() else None
+    if doubt:
+        ranking, conclusion = replace(ranking, notes=[*ranking.notes, doubt]), f"{doubt} {conclusion}"
+    return replace(answer, ranking=replace(ranking, doubt=doubt, conclusion=conclusion))

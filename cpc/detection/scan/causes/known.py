@@ -1,4 +1,4 @@
-"""A leak that the analyst names: a breach that is already known, or a tip. Its prior is given, not searched for."""
+"""A breach that is already known. Its prior is given, not searched for."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,8 @@ from cpc.detection.scan.causes.group_leak import GroupLeak, LinkedLeak, Terminal
 from cpc.detection.scan.causes.leak import Leak
 from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.hazards import Fit, Model, unclaimed
-from cpc.detection.scan.model.likelihood import Likelihood, Posterior
+from cpc.detection.scan.model.likelihood import Likelihood
+from cpc.detection.scan.model.unsearched import EveryHypothesis
 from cpc.detection.scan.settings import Priors
 from cpc.tables import Array
 
@@ -39,24 +40,12 @@ class KnownLeak(Leak):
         return np.where(overlaps, 1 / self.grid.window_prior[overlaps].sum(), _RULED_OUT)
 
     def taken_as_stated(self, model: Model) -> Fit:
-        """The leak of every purchase in the stated ticks, taken as true however little fraud followed.
-
-        The search counts a hypothesis that lowers the likelihood as zero. Here each keeps its weight, so cards that
-        stay clean lower the intensity that is believed. It explains no victims.
-        """
+        """The leak of every purchase in the stated ticks, however little fraud followed. It explains no victims."""
         first, last = self.stated
         exposure = Exposure.of(unclaimed(self.visits, model.claims_on(self.visits)), model.intervals)
         grid = replace(self.grid, windows=np.array([self.stated]), window_prior=np.ones(1))
-        likelihood = Likelihood(exposure, grid)
-        mix = model.background.kind_shares[model.intervals.episodes.kind[likelihood.episode]]
-        so_far = model.hazard[likelihood.episode]
-        inside = (likelihood.previous < first) & (first <= likelihood.tick) & (likelihood.tick <= last)
-        ratio = likelihood.density[:, inside] * (mix / so_far)[inside]
-        exposed = likelihood.exposed[:, 0]
-        gains = np.column_stack([np.log1p(level * ratio).sum(axis=1) - level * exposed for level in grid.intensities])
-        log_weights = gains + grid.log_prior + np.log(grid.intensity_prior)
-        log_factor = float(np.logaddexp.reduce(log_weights, axis=None))
-        posterior = Posterior(likelihood, mix, so_far, log_factor, np.ones(1), np.exp(log_weights - log_factor))
+        posterior = EveryHypothesis(Likelihood(exposure, grid), model).posterior
+        log_factor = posterior.log_factor
         no_hazard = np.zeros(len(exposure.victims))
         return Fit(self, log_factor, exposure, first, last, posterior, no_hazard, self.visits.shops, EVERYTHING)
 

@@ -1,0 +1,83 @@
+"""The answer to a tip, in plain words."""
+
+from cpc.detection import wording
+from cpc.detection.tips import Answer, CommonPoint, Missed, Tip
+from cpc.detection.wording import Row
+from cpc.text import counted
+
+_LOWERED = 0.5  # of the prior: below this, the data speaks against the tip
+
+
+def conclusion(tip: Tip, answer: Answer) -> str:
+    row = answer.ranking.suspects.row(0, named=True)
+    verdict = _on_merchant(tip, row) if tip.cards is None else _on_cards(tip, row, answer.common_point)
+    missed = _missed(answer.missed) if answer.missed else ""
+    return " ".join(filter(None, [verdict, missed, *answer.remarks]))
+
+
+def leaks_elsewhere(count: int) -> str:
+    return f"The data also shows {counted(count, 'possible leak')} elsewhere. Run cpc detect to see where."
+
+
+def part_of_wider_leak(group: Row) -> str:
+    return f"It is part of a wider leak, at {wording.suspect_label(group)}. Run cpc detect for all of its cards."
+
+
+def leak_on_other_dates(leak: Row) -> str:
+    return (
+        f"Without the tip's dates, the data points to a leak at {wording.suspect_label(leak)} from "
+        f"{wording.window(leak)}. Check again without --from and --to."
+    )
+
+
+def _on_merchant(tip: Tip, row: Row) -> str:
+    if row["known"]:
+        return f"This is a known breach: {wording.suspect_label(row)}, {wording.window(row)}. {wording.evidence(row)}"
+    if row["alert"]:
+        return wording.alert_sentence(row)
+    leak = f"a leak at {wording.suspect_label(row)} from {row['window_start']} to {row['window_end']}"
+    return f"{_doubtful(tip, row, leak)} {wording.evidence(row)}"
+
+
+def _on_cards(tip: Tip, row: Row, point: CommonPoint | None) -> str:
+    assert tip.cards is not None
+    place = f"The {counted(len(tip.cards), 'listed card')} in the data have no merchant in common."
+    if len(tip.cards) == 1:
+        place = "Only one listed card is in the data, which is too few to point to a merchant."
+    if point:
+        place = (
+            f"The listed cards have {wording.suspect_label(row)} in common: {point.listed_cards:,} of the "
+            f"{len(tip.cards):,} were used there from {row['window_start']} to {row['window_end']}, against "
+            f"{point.expected_cards:,.1f} expected."
+        )
+    counts = (
+        f"Of {counted(row['exposed_cards'], 'card')}, {row['fraud_cards']:,} later saw fraud, against "
+        f"{row['expected_fraud_cards']:,.1f} expected."
+    )
+    if row["alert"]:
+        odds = wording.percent(row["probability"])
+        return f"{place} The fraud on these cards points to a leak (probability {odds}). {counts}"
+    return f"{place} {_doubtful(tip, row, 'that thieves are using these cards')} {counts}"
+
+
+def _doubtful(tip: Tip, row: Row, claim: str) -> str:
+    """`claim` is a noun, or a clause that starts with 'that'."""
+    odds = f"probability {wording.percent(row['probability'])}"
+    claim = claim if claim.startswith("that ") else f"of {claim}"
+    if row["probability"] < _LOWERED * tip.prior:
+        return f"No sign {claim} ({odds})."
+    return f"No clear sign {claim} ({odds}, from {wording.percent(tip.prior)} on the tip alone)."
+
+
+def _missed(missed: Missed) -> str:
+    if missed.share >= 1:
+        return "There are too few cards, or too little time has passed, to rule out a leak of any size."
+    sentence = (
+        f"A leak with up to {counted(missed.victims, 'victim')} among {counted(missed.cards, 'exposed card')} "
+        f"({missed.share:.{0 if missed.share >= 0.02 else 1}%}) could have been missed"
+    )
+    if missed.unseen_after:
+        return (
+            f"{sentence}, and so could a larger one after {missed.unseen_after}, whose fraud is mostly still to come."
+        )
+    return f"{sentence}."
