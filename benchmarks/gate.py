@@ -4,7 +4,8 @@ The tests run it. `make report-gate` also runs it with each part of `scan` switc
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 
 from benchmarks.ablations import PARTS
 from benchmarks.writing import table, verdict, write_report
@@ -12,7 +13,7 @@ from cpc.detection.methods import find_method
 from cpc.detection.protocol import Method
 from cpc.scenario.loading import load_scenario
 from cpc.screening.nuisance import varied
-from cpc.screening.trial import Job, run_job
+from cpc.screening.worlds import Trial, WorldSpec
 from cpc.seeds import derive
 
 WORLDS, MOST_CARDS = 4, 10_000
@@ -113,15 +114,18 @@ def tally(case: str, method: Method, seed: int = SEED) -> Tally:
     total = Tally()
     for world in range(WORLDS):
         world_seed = derive(seed, "gate", case, world)
-        job = Job(
-            varied(scenario, world_seed), world_seed, (method,), 1, as_of=False, false_alerts=True, background=None
-        )
-        (trial,) = filter(None, run_job(job))
-        if "error" in trial:
-            raise RuntimeError(f"{case}, world {world}: {trial['error']}")
-        innocent = trial["innocent_alert"] + (trial["false_alerts"] if scenario.breach_count else 0)
+        spec = WorldSpec(varied(scenario, world_seed), world_seed)
+        trial = _trial(spec, method)
+        innocent = trial["innocent_alert"]
+        if scenario.breach_count:
+            innocent += _trial(replace(spec, breached=False), method)["innocent_alert"]
         total += Tally(trial.get("top1", 0), trial.get("alerted", 0), innocent)
     return total
+
+
+def _trial(spec: WorldSpec, method: Method) -> Trial:
+    with closing(spec.load()) as world:
+        return world.judge(method, 1)
 
 
 def overall(tallies: dict[str, Tally]) -> Tally:

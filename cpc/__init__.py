@@ -11,6 +11,21 @@ lazy from cpc.api.queueing import queue
 lazy from cpc.api.replaying import replay
 lazy from cpc.api.screening import screen
 lazy from cpc.api.simulation import simulate
+lazy from cpc.detection.candidate import Candidate
+lazy from cpc.screening.training import TrainingWorld
 
 __version__ = VERSION
-__all__ = ["CpcError", "calibrate", "check", "detect", "profile", "queue", "replay", "scenarios", "screen", "simulate"]
+__all__ = [
+    "Candidate",
+    "CpcError",
+    "TrainingWorld",
+    "calibrate",
+    "check",
+    "detect",
+    "profile",
+    "queue",
+    "replay",
+    "scenarios",
+    "screen",
+    "simulate",
+]

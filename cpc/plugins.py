@@ -22,15 +22,16 @@ def installed(group: str) -> dict[str, Any]:
     return {entry.name: entry for entry in entry_points(group=group)}
 
 
-def from_source(source: str, path: Path, name: str) -> Any:
-    """What a file defines under this name."""
+def from_source(source: str, path: Path, name: str, or_of_type: type | tuple[()] = ()) -> Any:
+    """What a file defines under this name: a function or a class, or an object of that type."""
     module = types.ModuleType(MODULE_PREFIX + hashlib.sha256(source.encode()).hexdigest()[:16])
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
     with blamed_on(path.name):
         exec(compile(source, str(path), "exec"), module.__dict__)
-    require(callable(getattr(module, name, None)), f"{path} must define `{name}`.")
-    return getattr(module, name)
+    defined = getattr(module, name, None)
+    require(callable(defined) or isinstance(defined, or_of_type), f"{path} must define `{name}`.")
+    return defined
 
 
 def fingerprint(function: Any) -> str:

@@ -6,10 +6,11 @@ import sys
 from types import SimpleNamespace
 
 import numba
+import psutil
 
 from cpc.cli import detect
 from cpc.compiled import kernel
-from cpc.screening.workers import _memory_of
+from cpc.screening.workers import memory_of
 
 # typer expands patterns in the arguments where os.name is "nt".
 AS_ON_WINDOWS = """
@@ -40,7 +41,7 @@ def test_a_workers_memory_includes_what_its_launcher_started():
     launcher = [sys.executable, "-c", f"import subprocess, sys; subprocess.run([sys.executable, '-c', {worker!r}])"]
     with subprocess.Popen(launcher, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        memory = _memory_of(process)
+        memory = memory_of(psutil.Process(process.pid))
         process.communicate(os.linesep.encode())
     assert memory > 200_000_000
 

@@ -176,7 +176,7 @@ def detect(
     Detection.check_out(out, source, known, card_status, options.get("fraud_reports"))
     if is_scan:
         warm_up_scan()
-    with open_input(source, options, known, card_status) as opened:
+    with open_input(source, options, known, card_status, every_column=chosen.is_users) as opened:
         settings, notes = knowledge.apply(opened, settings)
         ranking = run_detection(opened.engine, settings, opened.intake, chosen)
         ranking, intake = fit_to_show(ranking, notes, opened, export_columns), masked(opened.intake)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, TypedDict
@@ -87,10 +87,16 @@ def compute_from(options: ComputeOptions, known: type = ComputeOptions, source: 
 
 @contextmanager
 def open_input(
-    source: Source, options: InputOptions, *other_files: Source, load: Loader = load_transactions
+    source: Source,
+    options: InputOptions,
+    *other_files: Source,
+    load: Loader = load_transactions,
+    every_column: bool = False,
+    needs_fraud: bool = True,
 ) -> Iterator[Opened]:
     """`other_files` are those that the run reads for another purpose, even if they lie among the input."""
     compute, reading = compute_from(options, InputOptions, source), _reading(options, other_files)
+    reading = replace(reading, every_column=every_column, needs_fraud=needs_fraud)
     with open_engine(compute) as engine:
         intake, numbers, export = load(engine, source, reading)
         define_transactions(engine, "loaded")

@@ -19,7 +19,7 @@ from cpc.review.replays import conclusion, replay_world, summarise
 from cpc.review.selection import Desk
 from cpc.review.walk import ORACLE, Costs
 from cpc.scenario.loading import ScenarioSource, load_scenario
-from cpc.screening.campaign import MAX_WORLDS
+from cpc.screening.experiment import MAX_WORLDS
 from cpc.simulation.world import check_fits_memory
 lazy from cpc.report.replays import replay_page
 

@@ -19,7 +19,7 @@ from cpc.simulation.export import CARDS_FILE, CLAIMS_FILE, scan_export, write_ex
 from cpc.simulation.truth import Truth
 from cpc.simulation.world import check_fits_disk, generate_world, scan_world, write_world
 lazy from cpc.report.world import world_page
-lazy from cpc.screening.portrait import portray
+lazy from cpc.screening.world_summary import summarise_world
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,11 @@ class Simulation(Result):
     def report(self) -> str:
         """An HTML page that draws the world."""
         return world_page(
-            self.scenario, self.rows, self.frauds, portray(self.scenario, self.transactions, self.truth), self.run
+            self.scenario,
+            self.rows,
+            self.frauds,
+            summarise_world(self.scenario, self.transactions, self.truth),
+            self.run,
         )
 
     def _content(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from cpc.cli.display import run, say, table
 from cpc.cli.options import INPUT, SEED, Json, Out, Set, optional, passes_on, preset, switch
 lazy from cpc.api.screening import Screening
 lazy from cpc.detection.methods import BUILT_IN
-lazy from cpc.report.tables import boards, failure_map_table, failures, leaderboard_table, power_table
+lazy from cpc.report.tables import boards, failure_map_table, leaderboard_table, power_table, tuning_table
 lazy from cpc.scenario.loading import parse_overrides, parse_sweeps
 
 _BOARDS_SHOWN = 3
@@ -21,6 +21,11 @@ _BOARDS_SHOWN = 3
     victims=optional("N", "Move each breach to a merchant that gives about this many victims.", float),
     vary=switch("--vary", "Draw each world's delays, town sizes and background rate from wide ranges."),
     background=optional("INPUT", "Plant the breaches in these transactions."),
+    data=optional("INPUT", "Also score the methods on these transactions, against --confirmed."),
+    confirmed=optional("FILE", "The merchants that you know to have leaked in --data."),
+    train_on=optional("SCENARIO", "Train and tune methods on this, and not on the scored scenarios.", list[str]),
+    training_worlds=optional("N", f"Worlds for a method to learn from; {defaults.TRAINING_WORLDS} by default.", int),
+    tuning_worlds=optional("N", f"Worlds on which parameters are chosen; {defaults.TUNING_WORLDS} by default.", int),
     race=switch("--race", "Spend worlds on the methods that may still be best."),
     confidence=preset(defaults.CONFIDENCE, "How sure a race must be to stop."),
     as_of=switch("--as-of", "Also measure the days and victims until first detection."),
@@ -32,8 +37,9 @@ _BOARDS_SHOWN = 3
 )
 def command(
     scenarios: Annotated[
-        list[str], Argument(metavar="SCENARIO...", help="TOML files or built-in names; traps is the whole suite.")
-    ],
+        list[str] | None,
+        Argument(metavar="SCENARIO...", help="TOML files or built-in names; traps is the whole suite."),
+    ] = None,
     method: Annotated[
         list[str] | None, Option(metavar="NAME|FILE", help="Repeat for each method. All built-in ones by default.")
     ] = None,
@@ -45,7 +51,7 @@ def command(
 ) -> None:
     """Score detection methods on simulated worlds. A Python plug-in is trusted code: it runs with your rights."""
     options |= {"sweep": parse_sweeps(sweep or []), "overrides": parse_overrides(set or [])}
-    run(lambda: cpc.screen(scenarios, method or BUILT_IN, out=out, **options), _show, json)
+    run(lambda: cpc.screen(scenarios or [], method or BUILT_IN, out=out, **options), _show, json)
 
 
 def _show(result: Screening) -> None:
@@ -56,8 +62,9 @@ def _show(result: Screening) -> None:
     else:
         table(*failure_map_table(board), title="Top-1 rate (average precision where there are several breaches)")
     table(*power_table(board), title="Victims needed to rank the source first in 80% of worlds")
+    table(*tuning_table(board), title="The best parameters, on worlds that were not used for scoring")
     say("")
-    for sentence in (*board.conclusions, *failures(board)):
+    for sentence in board.conclusions:
         say(sentence)
     if any(row["reference"] for row in board.results):
-        say("* A reference, not a contestant: llr told the true exploit window.")
+        say("* For reference only: llr, told the true dates of the fraud.")

@@ -148,6 +148,10 @@ class Method:
     run: Callable[[Engine, Settings], Ranking]
     source: str = ""  # a plug-in's code, by which saved results are known to be its own
 
+    @property
+    def is_users(self) -> bool:
+        return bool(self.source)
+
 
 def ranked(scores: object, method: str) -> pl.DataFrame:
     """A method's table as suspects, best first. Equal scores keep the order of their ids."""

@@ -35,6 +35,9 @@ KNOWN = pl.Schema(
         "place": pl.String(),
     }
 )
+CONFIRMED = pl.Schema(
+    {"breach": pl.String(), **{name: KNOWN[name] for name in ("merchant", "window_start", "window_end", "place")}}
+)
 VERDICTS = pl.Schema({"merchant": pl.String(), "date": pl.Date(), "confirmed": pl.Boolean(), "place": pl.String()})
 _MERCHANT = (*TRANSACTIONS["merchant"][:4], "name|id")
 _WINDOW = {
@@ -51,6 +54,17 @@ _KNOWN = Form(
         "known": ("known",),
         "kind": ("kind",),
         "group_column": ("groupcolumn",),
+        **_WINDOW,
+        **_VERSION,
+    },
+    ("merchant",),
+)
+_CONFIRMED = Form(
+    "confirmed",
+    {
+        "merchant": _MERCHANT,
+        "breach": ("(breach|case|incident)(id|no|number|name)?",),
+        "alert": ("alert",),
         **_WINDOW,
         **_VERSION,
     },
@@ -76,11 +90,28 @@ def read_known(source: Any, columns: Columns) -> pl.DataFrame:
         was_known = pl.col("known").cast(pl.String).str.to_lowercase() if "known" in rows.columns else pl.lit("")
         rows = rows.filter(pl.col("alert").fill_null(True) | was_known.is_in(["true", "1", "yes"]))
     known = conform(rows.with_columns(estimated="alert" in rows.columns), KNOWN)
-    for row in known.filter(pl.col("window_end") < pl.col("window_start")).iter_rows(named=True):
+    _check_windows(known)
+    return known
+
+
+def read_confirmed(source: Any, columns: Columns) -> pl.DataFrame:
+    """Breaches to score methods against. The rows of one `breach` are its merchants. A list of ids will do."""
+    if isinstance(source, list | tuple | set | pl.Series):
+        source = pl.DataFrame({"merchant": pl.Series([str(merchant) for merchant in source], dtype=pl.String)})
+    rows = _read(_CONFIRMED, source, columns).filter(pl.col("merchant").is_not_null())
+    if "alert" in rows.columns:
+        rows = rows.filter(pl.col("alert").fill_null(True))
+    require(len(rows), "--confirmed lists no breach. Give a file with a column merchant, and a row for each.")
+    rows = conform(rows, CONFIRMED).with_columns(pl.col("breach").fill_null(pl.format("row {}", pl.row_index())))
+    _check_windows(rows)
+    return rows
+
+
+def _check_windows(rows: pl.DataFrame) -> None:
+    for row in rows.filter(pl.col("window_end") < pl.col("window_start")).iter_rows(named=True):
         raise CpcError(
             f"{row['place']}: the window ends ({row['window_end']}) before it starts. Put the dates in order."
         )
-    return known
 
 
 def read_verdicts(source: Any, columns: Columns) -> pl.DataFrame:

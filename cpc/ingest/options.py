@@ -76,6 +76,8 @@ class Reading:
     claims_columns: Columns = field(default_factory=Columns)
     claims_where: str | None = None
     other_files: tuple[Path, ...] = ()  # that the run reads for another purpose, so never as transactions
+    every_column: bool = False  # also load the columns that only a user's method would read
+    needs_fraud: bool = True
 
 
 def load_mapping(path: str | Path) -> tuple[Columns, Columns]:

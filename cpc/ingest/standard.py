@@ -1,5 +1,7 @@
 """The table that methods read."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 from cpc.engine.base import Compute, Engine, identifier, select_list
@@ -7,12 +9,11 @@ from cpc.engine.duck import DuckEngine
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.columns.groups import numbered_in_order
 from cpc.ingest.columns.roles import Form, choose
-from cpc.ingest.columns.vocabulary import GROUPS, TRANSACTIONS, sql_name
+from cpc.ingest.columns.vocabulary import TRANSACTIONS, sql_name
+from cpc.ingest.own_columns import PASSED_ON
 from cpc.ingest.rows.refunds import without_refunds
 from cpc.ingest.values.labels import is_declined, is_refund, sort_labels
 from cpc.tables import DAY_MICROSECONDS
-
-PASSED_ON = ("name", "reported_at", "terminal", *GROUPS, "entry_mode", "category", "region", "online")
 
 
 def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
@@ -33,7 +34,19 @@ def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
     engine.define("standard", f"SELECT {select_list(columns)} FROM world")
     if "refund" in columns:
         engine.define("purchases", without_refunds(engine, "standard"), keep=True)
-    engine.define("loaded", with_day_numbers("purchases" if "refund" in columns else "standard"))
+    return _with_views(engine, "purchases" if "refund" in columns else "standard")
+
+
+def engine_on_standard(rows: pl.DataFrame, titles: Mapping[str, str]) -> Engine:
+    """A local engine on rows that another engine has loaded. `titles` are that one's."""
+    engine = DuckEngine(Compute(threads=1))
+    engine.titles = dict(titles)
+    engine.register("standard", rows.drop("day", "moment", strict=False))
+    return _with_views(engine, "standard")
+
+
+def _with_views(engine: Engine, rows: str) -> Engine:
+    engine.define("loaded", with_day_numbers(rows))
     engine.define("loaded_days", "SELECT day, count(*) AS n FROM loaded GROUP BY day", keep=True)
     define_transactions(engine, "loaded")
     return engine

@@ -16,14 +16,15 @@ from cpc.ingest.export_rows import Export
 from cpc.ingest.intake import Intake
 from cpc.ingest.long_numbers import long_numbers
 from cpc.ingest.options import Reading
+from cpc.ingest.own_columns import PASSED_ON, columns_to_carry
 from cpc.ingest.period import STRAY_GAP_DAYS, without_strays
 from cpc.ingest.routing import engine_for
 from cpc.ingest.rows import agreement, meanings
 from cpc.ingest.rows.refunds import without_refunds
 from cpc.ingest.rows.repeats import without_repeats
-from cpc.ingest.rows.where import define_filtered
+from cpc.ingest.rows.where import define_filtered, typed
 from cpc.ingest.sources.finding import find_files, is_world
-from cpc.ingest.standard import PASSED_ON, with_day_numbers
+from cpc.ingest.standard import with_day_numbers
 from cpc.ingest.values.dates import DAY_FIRST, MONTH_FIRST
 from cpc.ingest.values.ids import check_masks, check_zeros
 from cpc.masking import LongNumbers
@@ -45,10 +46,12 @@ def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[In
     notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
     worker = engine_for(engine, table, reading)
     worker.expect_input(sum(file.text_size for raw in table.raws for file in raw.files))
-    staged = stage(worker, table, notes, reading.where or "")
+    carried = columns_to_carry(table) if reading.every_column else []
+    staged = stage(worker, table, notes, reading.where or "", carried=carried)
     check_masks(staged.ids["card"], table.title("card"), table.locate, notes)
     check_zeros(staged.ids["card"], table.locate)
     numbers = long_numbers(staged.ids, engine.titles)
+    engine.titles = {**engine.titles, **{staged.others[title]: title for title in carried}}
     rows = worker.count(staged.rows)
     agreement.check_spellings(worker, staged, rows)
 
@@ -91,7 +94,8 @@ def open_transactions(
 def transactions_form(reading: Reading) -> Form:
     required, vocabulary = ["card", "merchant", "time"], dict(TRANSACTIONS)
     if reading.fraud_reports is None:
-        required.append("fraud")
+        if reading.needs_fraud:
+            required.append("fraud")
         del vocabulary["reference"]  # only claims need it
     else:
         del vocabulary["reason"]  # the claims have their own
@@ -188,6 +192,8 @@ class Loading:
             columns["closed"] = meanings.closed(engine, self.rows, table, notes)
         if refund:
             columns["refund"] = refund
+        for title in columns_to_carry(table) if self.reading.every_column else ():
+            columns[self.staged.others[title]] = typed(engine, self.rows, self.staged.others[title])
         engine.define("standard", f"SELECT {select_list(columns)}, file FROM {self.rows}")
         self.rows = "standard"
         if refund:

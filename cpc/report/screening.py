@@ -7,64 +7,66 @@ from cpc.report import charts, tables
 from cpc.report.page import Row, render
 from cpc.screening.leaderboard import Leaderboard
 
-_CHARTED_BOARDS = 6
+Figure = tuple[str, Markup]  # a caption and a chart
+_MOST_CHARTED_SCENARIOS, _MOST_CELLS, _MOST_CURVES = 6, 1_500, 20
+_CHARTS = (  # measure, caption, axis
+    ("top1", "Worlds in which the source ranks first", "top-1 rate"),
+    ("days_to_detection", "Time from the leak's start until it ranks first", "days"),
+    ("victims_to_detection", "Victims known by then", "victims"),
+    ("false_alerts", "Worlds with no breach that raise an alert", "false-alert rate"),
+)
 
 
-def screening_page(board: Leaderboard, run: Row) -> str:
-    by_scenario, drawn, overview = tables.boards(board), {}, []
-    for label, rows in list(by_scenario.items())[: _CHARTED_BOARDS if len(by_scenario) <= _CHARTED_BOARDS else 0]:
-        drawn[label] = [
-            (
-                caption,
-                charts.ranges(
-                    [(tables.method_label(row), row[name]) for row in rows], title, "method", "rate" in title
-                ),
-            )
-            for name, caption, title in (
-                ("top1", "Worlds in which the source ranks first", "top-1 rate"),
-                ("days_to_detection", "Time from the leak's start until it ranks first", "days"),
-                ("victims_to_detection", "Victims known by then", "victims"),
-                ("false_alerts", "Worlds with no breach that raise an alert", "false-alert rate"),
-            )
-            if any(row[name] for row in rows) and (name != "false_alerts" or not rows[0]["top1"])
-        ]
-    cells = [(tables.scenario_label(row), tables.method_label(row), tables.headline(row)) for row in board.results]
-    if len(by_scenario) > 1 and (cells := [(*cell[:2], cell[2]["mean"]) for cell in cells if cell[2]][:1_500]):
-        table = pl.DataFrame(cells, ["scenario", "method", "value"], orient="row")
-        overview.append(
-            (
-                "The failure map: dark cells are where a method breaks",
-                charts.heat_map(table, "top-1 rate, or average precision with several breaches"),
-            )
-        )
+def screening_page(board: Leaderboard, run: Row, in_notebook: bool = False) -> str:
+    """A whole page, or for a notebook the same content as a piece of one."""
+    by_scenario, drawn = tables.boards(board), {}
+    if len(by_scenario) <= _MOST_CHARTED_SCENARIOS:
+        drawn = {label: _scenario_charts(rows) for label, rows in by_scenario.items()}
     return render(
-        "screen", run, board=board, by_scenario=by_scenario, drawn=drawn, overview=overview, curves=_sweep_curves(board)
+        "screen_in_notebook" if in_notebook else "screen",
+        run,
+        board=board,
+        by_scenario=by_scenario,
+        drawn=drawn,
+        overview=_failure_map(board) if len(by_scenario) > 1 else [],
+        curves=_sweep_curves(board),
     )
 
 
-def _sweep_curves(board: Leaderboard) -> list[tuple[str, Markup]]:
-    curves: dict[tuple[str, str], list[tuple]] = {}
+def _scenario_charts(rows: list[Row]) -> list[Figure]:
+    figures, has_breach = [], rows[0]["top1"] is not None
+    for measure, caption, axis in _CHARTS:
+        intervals = [(tables.method_label(row), row[measure]) for row in rows if row[measure] and not row["crashed"]]
+        if intervals and not (measure == "false_alerts" and has_breach):
+            figures.append((caption, charts.ranges(intervals, axis, "method", "rate" in axis)))
+    return figures
+
+
+def _failure_map(board: Leaderboard) -> list[Figure]:
+    cells = [
+        (tables.scenario_label(row), tables.method_label(row), headline["mean"])
+        for row in board.results
+        if (headline := tables.headline(row))
+    ]
+    if not cells:
+        return []
+    table = pl.DataFrame(cells[:_MOST_CELLS], ["scenario", "method", "value"], orient="row")
+    chart = charts.heat_map(table, "top-1 rate, or average precision with several breaches")
+    return [("The failure map: dark cells are where a method breaks", chart)]
+
+
+def _sweep_curves(board: Leaderboard) -> list[Figure]:
+    """The top-1 rate along one numeric setting: a chart for each scenario and each value of the other settings."""
+    curves: dict[tuple[str, str], list[tuple[float, float, str]]] = {}
     for row in board.results:
         numeric = [key for key, value in (row["sweep"] or {}).items() if isinstance(value, int | float)]
-        if numeric and row["top1"]:
-            key = "victims" if "victims" in numeric else numeric[0]
-            label = tables.scenario_label(
-                row | {"sweep": {other: value for other, value in row["sweep"].items() if other != key}}
-            )
-            curves.setdefault((label, key), []).append(
-                (float(row["sweep"][key]), row["top1"]["mean"], tables.method_label(row))
-            )
-    return [
-        (
-            f"Power on {label}",
-            charts.lines(
-                pl.DataFrame(points, ["x", "y", "method"], orient="row"),
-                "x",
-                "y",
-                "method",
-                (key, "top-1 rate"),
-                "x" * (key == "victims"),
-            ),
-        )
-        for (label, key), points in list(curves.items())[:20]
-    ]
+        if numeric and row["top1"] and not row["crashed"]:
+            along = "victims" if "victims" in numeric else numeric[0]
+            others = {key: value for key, value in row["sweep"].items() if key != along}
+            point = float(row["sweep"][along]), row["top1"]["mean"], tables.method_label(row)
+            curves.setdefault((tables.scenario_label(row | {"sweep": others}), along), []).append(point)
+    figures = []
+    for (label, along), points in list(curves.items())[:_MOST_CURVES]:
+        table, log_axes = pl.DataFrame(points, ["x", "y", "method"], orient="row"), "x" if along == "victims" else ""
+        figures.append((f"Power on {label}", charts.lines(table, "x", "y", "method", (along, "top-1 rate"), log_axes)))
+    return figures

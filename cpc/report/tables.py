@@ -10,6 +10,7 @@ lazy from cpc.screening.leaderboard import Leaderboard
 
 Row = dict[str, Any]
 Table = tuple[list[str], list[list[str]]]
+_POINTS_SHOWN = 5
 
 
 def number(value: float | None, layout: str = ",") -> str:
@@ -89,7 +90,7 @@ def method_label(row: Row) -> str:
 
 def headline(row: Row) -> Row | None:
     """The measure by which a scenario's methods are ordered."""
-    return row[row["ordered_by"]] if row["ordered_by"] else None
+    return row[row["ordered_by"]] if row["ordered_by"] and not row["crashed"] else None
 
 
 def boards(board: Leaderboard) -> dict[str, list[Row]]:
@@ -101,26 +102,36 @@ def boards(board: Leaderboard) -> dict[str, list[Row]]:
 
 def leaderboard_table(rows: list[Row], top_k: int) -> Table:
     headers = ["method", ">worlds", ">top-1 (95% interval)", f">top-{top_k}", ">recip. rank", ">avg. prec.", ">alerted"]
-    headers += [">false alerts", ">window", ">days to find", ">victims to find", ">s"]
-    means = ("topk", "reciprocal_rank", "average_precision", "alerted", "false_alerts", "window_overlap")
-    uneven = len({row["worlds"] for row in rows}) > 1
-    return headers, [
-        [
+    headers += [">false alerts", ">other alerts", ">window", ">days to find", ">victims to find", ">seconds"]
+    is_uneven = len({row["worlds"] for row in rows}) > 1
+
+    def cells(row: Row) -> list[str]:
+        if row["crashed"]:
+            return [method_label(row), "", "crashed", *[""] * (len(headers) - 3)]
+        return [
             method_label(row),
-            str(row["worlds"]) * uneven,
+            str(row["worlds"]) if is_uneven else "",
             ranged(row["top1"]),
-            *(mean(row[name]) if name != "average_precision" or row["ordered_by"] == name else "" for name in means),
-            *(mean(row[name], ".0f") for name in ("days_to_detection", "victims_to_detection")),
+            mean(row["topk"]),
+            mean(row["reciprocal_rank"]),
+            mean(row["average_precision"]) if row["ordered_by"] == "average_precision" else "",
+            mean(row["alerted"]),
+            mean(row["false_alerts"]),
+            number(row["unconfirmed_alerts"]),
+            mean(row["window_overlap"]),
+            mean(row["days_to_detection"], ".0f"),
+            mean(row["victims_to_detection"], ".0f"),
             mean(row["seconds"]),
         ]
-        for row in rows
-    ]
+
+    return headers, [cells(row) for row in rows]
 
 
 def failure_map_table(board: Leaderboard) -> Table:
-    methods = list(dict.fromkeys(map(method_label, board.results)))
-    cells = {label: {method_label(row): mean(headline(row)) for row in rows} for label, rows in boards(board).items()}
-    rows = [[label, *(by_method.get(method, "") for method in methods)] for label, by_method in cells.items()]
+    methods, rows = list(dict.fromkeys(map(method_label, board.results))), []
+    for label, results in boards(board).items():
+        cells = {method_label(row): "crashed" if row["crashed"] else mean(headline(row)) for row in results}
+        rows.append([label, *(cells.get(method, "") for method in methods)])
     return ["scenario", *(f">{method}" for method in methods)], rows
 
 
@@ -135,12 +146,22 @@ def power_table(board: Leaderboard) -> Table:
     return ["scenario", "method", ">victims"], [[row["scenario"], row["method"], needed(row)] for row in board.power]
 
 
-def failures(board: Leaderboard) -> list[str]:
-    return [
-        f"{row['method']} failed in {row['failures']} of {row['worlds']} worlds of {scenario_label(row)}, "
-        f"which count as misses: {row['errors'][0]}"
-        for row in board.results
-        if row["failures"]
+def tuning_table(board: Leaderboard) -> Table:
+    """Each method's best few parameters."""
+    rows = []
+    for method in dict.fromkeys(row["method"] for row in board.tuning):
+        points = [row for row in board.tuning if row["method"] == method and row["worlds"]]
+        rows += sorted(points, key=lambda row: -row["average_precision"])[:_POINTS_SHOWN]
+    return ["method", "parameters", ">avg. precision", ">top-1", ">crashes", ""], [
+        [
+            row["method"],
+            ", ".join(f"{name}={value}" for name, value in row["parameters"].items()),
+            number(row["average_precision"], ".2f"),
+            number(row["top1"], ".2f"),
+            number(row["failures"] or None),
+            "chosen" if row["chosen"] else "",
+        ]
+        for row in rows
     ]
 
 

@@ -3,13 +3,13 @@
 from cpc.report import charts
 from cpc.report.page import Row, render
 from cpc.scenario.settings import Scenario
-from cpc.screening.portrait import Portrait
+from cpc.screening.world_summary import WorldSummary
 
 _IDS_SHOWN = 8
 
 
-def world_page(scenario: Scenario, rows: int, frauds: int, portrait: Portrait, run: Row) -> str:
-    breaches = portrait.breaches.sort("victims", descending=True)
+def world_page(scenario: Scenario, rows: int, frauds: int, summary: WorldSummary, run: Row) -> str:
+    breaches = summary.breaches.sort("victims", descending=True)
     marked = [
         (breach[f"{what}_start"], breach[f"{what}_end"], what)
         for breach in breaches.head(1).to_dicts()
@@ -20,31 +20,31 @@ def world_page(scenario: Scenario, rows: int, frauds: int, portrait: Portrait, r
         drawn = [
             (
                 "Transactions by day",
-                charts.over_time(portrait.daily, {}, {"transactions": charts.BLUE}, marked, "transactions a day"),
+                charts.over_time(summary.daily, {}, {"transactions": charts.BLUE}, marked, "transactions a day"),
             ),
             (
                 "Reported fraud by day",
-                charts.over_time(portrait.daily, {"frauds": charts.RED}, {}, marked, "frauds a day", "~g"),
+                charts.over_time(summary.daily, {"frauds": charts.RED}, {}, marked, "frauds a day", "~g"),
             ),
             (
                 "Merchant sizes",
                 charts.lines(
-                    portrait.merchant_sizes, "rank", "transactions", None, ("merchant's rank", "transactions"), "xy"
+                    summary.merchant_sizes, "rank", "transactions", None, ("merchant's rank", "transactions"), "xy"
                 ),
             ),
             (
                 "Card activity",
                 charts.histogram(
-                    portrait.card_activity, "transactions", "up_to", "cards", ("transactions on the card", "cards")
+                    summary.card_activity, "transactions", "up_to", "cards", ("transactions on the card", "cards")
                 ),
             ),
         ]
-    if len(portrait.growth):
-        caption = "The llr score as the exploit unfolds" + ", on a sample of cards" * portrait.sampled
+    if len(summary.growth):
+        caption = "The llr score as the exploit unfolds" + ", on a sample of cards" * summary.sampled
         drawn.append(
             (
                 caption,
-                charts.lines(portrait.growth, "date", "score", "who", ("last day of fraud counted", "signed root-LLR")),
+                charts.lines(summary.growth, "date", "score", "who", ("last day of fraud counted", "signed root-LLR")),
             )
         )
     listed = [

@@ -29,6 +29,8 @@ class Background:
     cards: int  # these are numbered first. Higher numbers were never approved, as are a BIN attack's guesses.
     start: date
     end: date
+    has_fraud: bool
+    titles: tuple[tuple[str, str], ...]  # each standard column, with what the input calls it
     fingerprint: str | None
 
 
@@ -52,7 +54,8 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
     frame = frame.sort("card", "timestamp", pl.exclude("card", "timestamp"))
     path = folder / "background.parquet"
     frame.write_parquet(path)
-    return Background(path, len(frame), cards, to_date(first_day), to_date(last_day), file_digest(path))
+    period, titles = (to_date(first_day), to_date(last_day)), tuple(engine.titles.items())
+    return Background(path, len(frame), cards, *period, frame["fraud"].any(), titles, file_digest(path))
 
 
 def _guessed_numbers_last(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from cpc.errors import check_version
 from cpc.output import write_text
 from cpc.screening.provenance import file_digest
-from cpc.screening.trial import Trial
+from cpc.screening.worlds import Trial
 
 TRIALS_FILE = "trials.jsonl"
 _IN_PROGRESS = ".cpc-trials.jsonl"

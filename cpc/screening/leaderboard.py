@@ -1,25 +1,27 @@
 """Trials summed up: each measure with its interval, and what can be said of the differences."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 lazy from scipy.optimize import isotonic_regression
 
 from cpc.intervals import mean_interval, worlds_needed
-from cpc.screening.racing import MARGIN
-from cpc.screening.trial import TOLD, Trial
+from cpc.screening import conclusions
+from cpc.screening.confirmed import OwnData
 from cpc.screening.variants import Variant
-from cpc.text import counted
+from cpc.screening.worlds import TOLD, Trial
 
 Row = dict[str, Any]
-Trials = dict[tuple[Variant, str], dict[int, Trial]]
+Trials = dict[tuple[Variant | OwnData, str], dict[int, Trial]]  # by scenario and method, then by world
 
 _RANKING = ("top1", "topk", "reciprocal_rank", "average_precision")
 _HITS = ("alerted", "window_overlap", "detected")
 _FALSE_ALERTS = ("false_alerts", "innocent_alert")
 _AMOUNTS = ("days_to_detection", "victims_to_detection", "seconds", "victims")
+MEASURES = (*_RANKING, *_HITS, *_FALSE_ALERTS, *_AMOUNTS)
 POWER = 0.8
 
 
@@ -28,66 +30,91 @@ class Leaderboard:
     results: list[Row]
     power: list[Row]  # from a sweep over victims: how many each method needs
     races: list[Row]
-    conclusions: list[str]
+    conclusions: list[str]  # one for each scenario
     top_k: int
+    tuning: list[Row] = field(default_factory=list)  # one for each point of each grid
 
 
 def summarise(
-    variants: list[Variant], methods: list[str], trials: Trials, races: list[Row], cards: int | None, top_k: int
+    variants: Sequence[Variant | OwnData],
+    methods: list[str],
+    trials: Trials,
+    races: list[Row],
+    tuning: list[Row],
+    background_cards: int | None,
+    top_k: int,
 ) -> Leaderboard:
-    results, conclusions = [], []
-    for number, variant in enumerate(variants):
-        own = {method: trials[variant, method] for method in methods if trials[variant, method]}
-        rows = [_row(variant, method, by_world, cards) for method, by_world in own.items()]
-        if variant.scenario.breach_count:
+    results, sentences = [], []
+    race_of = {race["scenario"]: race for race in races}
+    chosen = {row["method"]: row["parameters"] for row in tuning if row["chosen"]}
+    for variant in variants:
+        by_method = {method: trials[variant, method] for method in methods if trials[variant, method]}
+        cards = background_cards or variant.cards
+        rows = [
+            _row(variant, method, by_world, cards) | {"parameters": chosen.get(method)}
+            for method, by_world in by_method.items()
+        ]
+        race = race_of.get(variant.label)
+        if variant.breach_count:
             # With many breaches, ranking one of them first is too easy to tell methods apart.
-            measure = "average_precision" if variant.scenario.breach_count > 1 and not races else "top1"
-            winner = races[number]["winner"] if races else None
-            rows.sort(
-                key=lambda row: (
-                    row["reference"],
-                    row["method"] != winner,
-                    -row[measure]["mean"],
-                    -row["reciprocal_rank"]["mean"],
-                )
-            )
-            for row in rows:
-                row["ordered_by"] = measure
-                if row is not rows[0]:
-                    row["behind_leader"] = _difference(own[rows[0]["method"]], own[row["method"]], measure)
-            sentence = _race_sentence(races[number]) if races else _sentence(variant, rows, measure)
-            conclusions.append(sentence + _shortfall(variant, rows[0]))
-        else:
-            raised = [f"{row['method']} {row['false_alerts']['mean']:.0%}" for row in rows if row["false_alerts"]]
-            conclusions.append(
-                f"{variant.label} has no breach. Worlds with a false alert: "
-                f"{', '.join(raised) or 'no method raises alerts'}."
-            )
+            measure = "average_precision" if variant.breach_count > 1 and not race else "top1"
+            _put_in_order(rows, by_method, measure, race["winner"] if race else None)
+        sentences.append(conclusions.conclusion(variant, rows, race))
         results += rows
-    return Leaderboard(results, _victims_needed(results), races, conclusions, top_k)
+    return Leaderboard(results, _victims_needed(results), races, sentences, top_k, tuning)
 
 
-def _row(variant: Variant, method: str, by_world: dict[int, Trial], cards: int | None) -> Row:
+def _put_in_order(rows: list[Row], trials: dict[str, dict[int, Trial]], measure: str, winner: str | None) -> None:
+    """The leader comes first, and each method that ran at all gets its gap to the leader."""
+    rows.sort(
+        key=lambda row: (
+            row["reference"],
+            row["crashed"],
+            row["method"] != winner,
+            -row[measure]["mean"],
+            -row["reciprocal_rank"]["mean"],
+        )
+    )
+    leader = rows[0]
+    for row in rows:
+        row["ordered_by"] = measure
+        if row is not leader and not row["crashed"] and not leader["crashed"]:
+            row["behind_leader"] = _difference(trials[leader["method"]], trials[row["method"]], measure)
+
+
+def _row(variant: Variant | OwnData, method: str, by_world: dict[int, Trial], cards: int) -> Row:
     trials = [by_world[world] for world in sorted(by_world)]
     errors = Counter(trial["error"] for trial in trials if "error" in trial)
+    breach_free = [trial["breach_free"] for trial in trials if "breach_free" in trial]
+    breach_free_errors = Counter(trial["error"] for trial in breach_free if "error" in trial)
+    raises_alerts = any(trial.get("raises_alerts") for trial in trials)
     row: Row = {
         "method": method,
-        "scenario": variant.scenario.name,
+        "scenario": variant.name,
         "sweep": variant.swept or None,
         "reference": method == TOLD,
+        "worlds": len(trials),
+        "cards": cards,
     }
-    row |= {"worlds": len(trials), "cards": cards or variant.scenario.consumers.count}
-    for name in (*_RANKING, *_HITS, *_FALSE_ALERTS, *_AMOUNTS):
-        applies = variant.scenario.breach_count and (
-            name in _RANKING or (name in _HITS and any(t.get(name) is not None for t in trials))
-        )
-        values = (0 if applies and "error" in trial else trial.get(name) for trial in trials)  # a failure is a miss
+    for name in MEASURES:
+        values = [trial.get(name) for trial in trials]
+        if name == "false_alerts":
+            values = [trial.get("innocent_alert") for trial in (breach_free if variant.breach_count else trials)]
+        if name in ("alerted", *_FALSE_ALERTS) and not raises_alerts:
+            values = []
+        is_measured = name in _RANKING or (name in _HITS and any(value is not None for value in values))
+        if variant.breach_count and is_measured:  # a failure is a miss
+            values = [0 if "error" in trial else value for trial, value in zip(trials, values, strict=True)]
         row[name] = mean_interval(values, None if name in _AMOUNTS else (0, 1), nonnegative=True)
     return row | {
+        "victims_asked": variant.victims_asked,
+        "unconfirmed_alerts": trials[0].get("unconfirmed_alerts") if raises_alerts else None,
         "ordered_by": None,
         "behind_leader": None,
+        "crashed": errors.total() == len(trials),
         "failures": errors.total(),
-        "errors": [cause for cause, _ in errors.most_common(3)],
+        "breach_free_failures": breach_free_errors.total(),
+        "errors": [cause for cause, _ in (errors + breach_free_errors).most_common(3)],
     }
 
 
@@ -107,50 +134,10 @@ def _difference(leader: dict[int, Trial], other: dict[int, Trial], measure: str)
     }
 
 
-def _sentence(variant: Variant, rows: list[Row], measure: str) -> str:
-    leader, value = rows[0], rows[0][measure]["mean"]
-    lead = (
-        f"ranks the source first in {value:.0%} of"
-        if measure == "top1"
-        else f"has an average precision of {value:.2f} over"
-    )
-    sentence = f"{variant.label}: {leader['method']} {lead} {counted(leader['worlds'], 'world')}"
-    rivals = [row for row in rows[1:] if not row["reference"]]
-    if close := [row for row in rivals if not row["behind_leader"]["clear"]]:
-        names = (
-            f"{row['method']} (that would take about {needed:,} worlds)"
-            if (needed := row["behind_leader"]["worlds_needed"])
-            else f"{row['method']} (level)"
-            for row in close
-        )
-        return f"{sentence}. It can't be told apart from {', '.join(names)}."
-    return sentence + (", clearly ahead of the others." if rivals else ".")
-
-
-def _shortfall(variant: Variant, row: Row) -> str:
-    asked = sum((breach.victims or 0) * breach.count for breach in variant.scenario.breaches if not breach.false_lead)
-    if not row["victims"] or row["victims"]["high"] > 0.7 * asked:
-        return ""
-    return (
-        f" Its merchants gave only {row['victims']['mean']:.0f} of the {asked:g} victims asked for; "
-        "raise breaches.used, or leave more days for the fraud."
-    )
-
-
-def _race_sentence(race: Row) -> str:
-    verdict = "wins the race" if race["decided"] else "leads an undecided race (raise --worlds)"
-    return (
-        f"{race['scenario']}: {race['winner']} {verdict}. "
-        f"It is within {MARGIN} of the best top-1 rate with probability "
-        f"{race['confidence']:.0%}, after {race['evaluations']:,} evaluations; "
-        f"an even split takes {race['even_split']:,}."
-    )
-
-
 def _victims_needed(results: list[Row]) -> list[Row]:
     curves = defaultdict(list)
     for row in results:
-        if "victims" in (row["sweep"] or {}) and row["top1"]:
+        if "victims" in (row["sweep"] or {}) and row["top1"] and not row["crashed"]:
             others = [f"{key}={value}" for key, value in row["sweep"].items() if key != "victims"]
             curves[" ".join([row["scenario"], *others]), row["method"]].append(
                 (row["sweep"]["victims"], row["top1"]["mean"])

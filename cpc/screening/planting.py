@@ -38,7 +38,7 @@ def plant(background: Background, scenario: Scenario, seed: int, breached: bool 
     leaks = place_breaches(scenario, basis, seed)
     breached_rows = np.flatnonzero(np.isin(purchases.merchant, [shop for leak in leaks for shop in leak.merchants]))
     effects = LeakEffects.of(leaks, purchases, breached_rows, clock, seed)
-    ordinary = [] if market.rows["fraud"].any() else _ordinary_fraud(market, scenario, clock, gang, rng)
+    ordinary = [] if background.has_fraud else _ordinary_fraud(market, scenario, clock, gang, rng)
     outcome = settle(Frauds.joined([*effects.frauds, *ordinary]), scenario.issuer, clock.end, rng)
 
     rows = market.rows.with_columns(card=_card_held(market.rows["card"].to_numpy(), market.second, market, outcome))

@@ -1,128 +1,131 @@
-"""One world, and each method's trial on it."""
+"""A trial is one method's run on one world. A worker's process holds the world, and each run is a call to it."""
 
-import time
-from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass, replace
-from datetime import timedelta
-from functools import cache, partial
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any, NamedTuple
 
-import polars as pl
-
-from cpc.defaults import REPORTING_LAG
-from cpc.detection.protocol import Method, Settings
-from cpc.engine.base import Engine
+from cpc.detection.protocol import Method
 from cpc.errors import CpcError
-from cpc.ingest.as_of import define_transactions
-from cpc.ingest.standard import engine_on
-from cpc.scenario.settings import Scenario
-from cpc.screening.background import Background
-from cpc.screening.metrics import judge
-from cpc.screening.planting import plant
+from cpc.screening.confirmed import OwnData
+from cpc.screening.market import read_market
 from cpc.screening.provenance import own_modules
-from cpc.seeds import stream
-from cpc.simulation.world import World, generate_world
-from cpc.tables import scalar
+from cpc.screening.workers import NO_LIMITS, Limits, Stopped, Worker
+from cpc.screening.worlds import LoadedWorld, Trial, WorldSpec
 
-TOLD = "llr-told"
 _CHECK_EVERY = 4  # days, when timing the first detection
 
-Trial = dict[str, Any]
+Stage = LoadedWorld
+
+_loaded: list[LoadedWorld] = []  # in a worker's process: the world that it holds, if any
 
 
 @dataclass(frozen=True)
 class Job:
-    scenario: Scenario
-    seed: int
+    """The trials of some methods on one world."""
+
+    world: WorldSpec | OwnData
     methods: tuple[Method, ...]
     top_k: int
-    as_of: bool
-    false_alerts: bool  # also try the world without its breaches
-    background: Background | None
+    as_of: bool = False  # also time the first detection
 
 
-@dataclass(frozen=True)
-class Stage:
-    """A world with fresh ids, loaded for methods to read. Only the judge sees the rest."""
-
-    engine: Engine
-    breaches: pl.DataFrame
-    victims: pl.Series  # the day on which each became known
-    shops: dict[str, str]  # for each id of a shop that has several, the one that stands for them all
-    merchants: int  # counting each shop once
-
-    @classmethod
-    def of(cls, world: World, seed: int) -> Stage:
-        rows, truth, ids = world.transactions, world.truth, {}
-        in_truth = pl.concat([truth.breaches["merchants"].explode(), truth.shops["merchant"]])
-        for name in ("card", "merchant"):
-            count = int(max(scalar(column.max() or 0) for column in (rows[name], in_truth))) + 1
-            ids[name] = pl.Series(name, stream(seed, "relabel", name).permutation(count), pl.Int32)
-        engine = engine_on(rows.with_columns(labels.gather(rows[name]) for name, labels in ids.items()))
-        relabelled = [ids["merchant"].gather(shops) for shops in truth.breaches["merchants"]]
-        known = (
-            pl.col("reported_at")
-            if "reported_at" in truth.frauds.columns
-            else pl.col("timestamp") + timedelta(REPORTING_LAG)
-        )
-        victims = truth.frauds.filter("reported", cause="breach").group_by("card").agg(day=known.min().dt.date())
-        breaches = truth.breaches.with_columns(pl.Series("merchants", relabelled, pl.List(pl.Int32)))
-        shops = truth.shops.select(ids["merchant"].gather(column).alias(column.name) for column in truth.shops)
-        seen = rows["merchant"].drop_nulls().unique().replace(truth.shops["merchant"], truth.shops["shop"])
-        return cls(engine, breaches, victims["day"], dict(shops.cast(pl.String).rows()), seen.n_unique())
-
-    def judge(self, method: Method, top_k: int, as_of: Any = None) -> Trial:
-        settings = Settings(top=max(top_k, 10, 2 * len(self.breaches)), details=False)
-        if method.name == TOLD:
-            window = self.breaches.select(pl.col("exploit_start").min(), pl.col("exploit_end").max()).row(0)
-            settings = replace(settings, exploit_start=window[0], exploit_end=window[1])
-        define_transactions(self.engine, "loaded", as_of)
-        started = time.perf_counter()
-        suspects = method.run(self.engine, settings).suspects
-        seconds = time.perf_counter() - started
-        suspects = suspects.with_columns(pl.col("merchant").replace(self.shops))
-        return judge(suspects, self.breaches, self.merchants, top_k) | {"seconds": seconds}
-
-    def close(self) -> None:
-        self.engine.close()
+class Timeline(NamedTuple):
+    leak_start: date | None
+    last_day: date
+    victims: list[date]  # the day on which each became known
 
 
-def run_job(job: Job) -> Iterator[Trial | None]:
-    """Each method's measures, or its error. None marks the start of a call to a method, for the clock."""
-    make = partial(plant, job.background) if job.background else generate_world
-    unbreached = cache(lambda: Stage.of(make(job.scenario, job.seed, False), job.seed))
-    with closing(Stage.of(make(job.scenario, job.seed, True), job.seed)) as stage:
-        for method in job.methods:
-            try:
-                yield None
-                trial = stage.judge(method, job.top_k)
-                if stage.breaches.is_empty():
-                    trial["false_alerts"] = trial["innocent_alert"]
-                elif job.false_alerts and trial["innocent_alert"] is not None:
-                    clean = unbreached()
-                    yield None
-                    trial["false_alerts"] = clean.judge(method, job.top_k)["innocent_alert"]
-                if job.as_of and len(stage.breaches):
-                    yield from _time_to_detection(stage, method, job.scenario, trial)
-            except CpcError as error:
-                trial = {"error": str(error)}
-            if method.source:
-                trial["modules"] = own_modules()
-            yield trial | {"victims": len(stage.victims)}
-    if unbreached.cache_info().currsize:
-        unbreached().close()
+class HeldWorld:
+    """A world in a worker's process. It is made again if that process had to be stopped."""
+
+    def __init__(self, worker: Worker, world: WorldSpec | OwnData, limits: Limits) -> None:
+        self._worker, self._world, self._limits = worker, world, limits.for_rows(world.rows)
+        self._is_loaded = False
+        self.timeline = self._load()
+
+    def call[T](self, function: Callable[..., T], method: Method, *arguments: Any) -> T | Trial:
+        """`function(world, method, *arguments)`, or a trial that holds the method's error."""
+        if not self._is_loaded:
+            self._load()
+        limits = self._limits if method.is_users else NO_LIMITS  # a built-in method's first call compiles
+        try:
+            return self._worker.call(_on_loaded_world, function, method, *arguments, limits=limits)
+        except CpcError as error:
+            return {"error": str(error)}
+        except Stopped as cause:
+            self._is_loaded = False
+            return {"error": f"{method.name} {cause}", "stopped": True}
+
+    def _load(self) -> Timeline:
+        try:
+            timeline = self._worker.call(_load_world, self._world)
+        except Stopped as cause:
+            raise CpcError(f"A worker {cause} while making a world. If memory ran out, lower --threads.") from None
+        self._is_loaded = True
+        return timeline
 
 
-def _time_to_detection(stage: Stage, method: Method, scenario: Scenario, trial: Trial) -> Iterator[None]:
+def run_job(limits: Limits, worker: Worker, job: Job) -> list[Trial]:
+    """Each method's measures, or its error."""
+    if not job.methods:
+        return []
+    world, trials = HeldWorld(worker, job.world, limits), []
+    for method in job.methods:
+        trial = world.call(_judge, method, job.top_k)
+        if job.as_of and world.timeline.leak_start and "error" not in trial:
+            timing = _time_to_detection(world, method)
+            trial = timing if "error" in timing else trial | timing
+        trials.append(trial | {"victims": len(world.timeline.victims)})
+    return trials
+
+
+def _time_to_detection(world: HeldWorld, method: Method) -> Trial:
     """From the leak's start until the method first ranks a breached merchant first; if it never does, to the end."""
-    start = stage.breaches.select(pl.col("leak_start").min()).item()
-    last = stage.engine.query('SELECT CAST(max("timestamp") AS DATE) FROM loaded').item()
-    days, detected = min((last - start).days, scenario.days), False
+    start, last_day, victims = world.timeline
+    assert start is not None
+    days, detected = (last_day - start).days, False
     for day in [*range(_CHECK_EVERY, days, _CHECK_EVERY), days]:
-        # Before the second victim is known there is nothing in common to find.
-        if (known := int((stage.victims <= start + timedelta(day)).sum())) >= 2:
-            yield None
-            if detected := stage.judge(method, 1, start + timedelta(day))["top1"] > 0.5:
-                break
-    trial |= {"detected": float(detected), "days_to_detection": day, "victims_to_detection": known}
+        today = start + timedelta(day)
+        known = sum(known_on <= today for known_on in victims)
+        if known < 2:  # one victim has nothing in common with another
+            continue
+        trial = world.call(_judge, method, 1, today)
+        if "error" in trial:
+            return trial
+        if detected := trial["top1"] > 0.5:
+            break
+    return {"detected": float(detected), "days_to_detection": day, "victims_to_detection": known}
+
+
+# The functions below run in a worker's process.
+
+
+def forget_data() -> None:
+    _close_world()
+    read_market.cache_clear()
+
+
+def _close_world() -> None:
+    while _loaded:
+        _loaded.pop().close()
+
+
+def _load_world(spec: WorldSpec | OwnData) -> Timeline:
+    _close_world()
+    world = spec.load()
+    _loaded.append(world)
+    last_day = world.engine.query("SELECT DATE '1970-01-01' + max(day) FROM loaded_days").item()
+    leak_start = min(world.breaches["leak_start"].drop_nulls(), default=None)
+    return Timeline(leak_start, last_day, world.victims.drop_nulls().to_list())
+
+
+def _on_loaded_world[T](function: Callable[..., T], *arguments: Any) -> T:
+    return function(_loaded[0], *arguments)
+
+
+def _judge(world: LoadedWorld, method: Method, top_k: int, as_of: date | None = None) -> Trial:
+    trial = world.judge(method, top_k, as_of)
+    if method.is_users:
+        trial["modules"] = own_modules()
+    return trial

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from cpc.errors import require
 from cpc.scenario.catalogue import trap_names
 from cpc.scenario.loading import ScenarioSource, load_scenario
@@ -20,6 +22,30 @@ MAX_VARIANTS = 1_000
 class Variant:
     scenario: Scenario
     swept: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.scenario.name
+
+    @property
+    def breach_count(self) -> int:
+        return self.scenario.breach_count
+
+    @property
+    def cards(self) -> int:
+        return self.scenario.consumers.count
+
+    @property
+    def victims_asked(self) -> float | None:
+        """In all, if every breach is placed by its victims."""
+        total = 0.0
+        for breach in self.scenario.breaches:
+            if breach.false_lead:
+                continue
+            if breach.victims is None:
+                return None
+            total += np.geomspace(breach.victims, breach.victims_up_to or breach.victims, breach.count).sum()
+        return round(float(total), 1) or None
 
     @property
     def label(self) -> str:
@@ -38,7 +64,7 @@ def variants_of(
         )
     )
     count = len(sources) * math.prod(map(len, sweep.values()))
-    require(1 <= count <= MAX_VARIANTS, f"That makes {count:,} scenarios; give 1 to {MAX_VARIANTS:,}.")
+    require(count <= MAX_VARIANTS, f"That makes {count:,} scenarios; the limit is {MAX_VARIANTS:,}.")
     variants, names = [], list[str]()
     for source in sources:
         name = load_scenario(source, overrides).name

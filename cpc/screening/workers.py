@@ -1,168 +1,232 @@
-"""Runs jobs in worker processes, and watches their time and memory."""
+"""Worker processes, so that a method that hangs, crashes or runs out of memory takes nothing else with it.
+
+loky starts the processes and carries the calls. This adds the limits on time and memory.
+"""
 
 import os
-import pickle
 import queue
-import subprocess
+import signal
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import cloudpickle
 import psutil
+from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from cpc.engine.base import Compute
 from cpc.engine.opening import open_mapper
-from cpc.errors import CpcError
 from cpc.scratch import scratch_folder
-from cpc.screening.trial import Job, Trial
+from cpc.screening.provenance import file_digest, own_modules
 
 _POLL_SECONDS = 0.05
 _SECONDS_PER_MILLION_ROWS, _LEAST_SECONDS = 10, 20
 _BYTES_PER_ROW, _LEAST_BYTES = 400, 3e9
-_ONE_THREAD = dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_KEPT_SECONDS = 120  # a process outlives its run for this long, since starting one takes seconds
+_ENVIRONMENT = {
+    **dict.fromkeys(("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "PYTHONSAFEPATH": "1",  # a file in the current folder must not stand in for a library
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky would take a loaded world for a leak, and replace the process
+}
+
+
+class Stopped(Exception):
+    """A call was cut short, and its process is gone. The message says why, as in "timed out after 20 s"."""
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Per call of a plug-in. Where the user set none, they grow with the world."""
+    """For one call of a user's code. Where the user set none, they grow with the world."""
 
     seconds: float | None
     bytes: float | None
-    scratch: Path | None = None
 
-    def for_rows(self, rows: float) -> tuple[float, float]:
+    def for_rows(self, rows: float, worlds: int = 1) -> Limits:
+        """For a call on so many worlds, with this many rows in each."""
         seconds = self.seconds or max(_LEAST_SECONDS, _SECONDS_PER_MILLION_ROWS * rows / 1e6)
-        return seconds, self.bytes or _LEAST_BYTES + _BYTES_PER_ROW * rows
+        return Limits(seconds * worlds, self.bytes or _LEAST_BYTES + _BYTES_PER_ROW * rows * worlds)
+
+
+NO_LIMITS = Limits(None, None)
 
 
 class Worker:
-    def __init__(self, limits: Limits) -> None:
-        self.limits, self.closed = limits, False
-        self.process: subprocess.Popen[bytes] | None = None
+    """One process, which starts with the first call and again after it was stopped."""
 
-    def run(self, job: Job) -> list[Trial]:
-        """A trial for each method. After one is stopped, the rest go on in a new process."""
-        trials: list[Trial] = []
-        while len(trials) < len(job.methods) and not self.closed:
-            trials += self._attempt(replace(job, methods=job.methods[len(trials) :]))
-        return trials
+    def __init__(self) -> None:
+        self._executor: Any = None
+        self._process: psutil.Process | None = None
+        self._is_closed = False
+        self._started_with = _surroundings()
+        self._modules: dict[str, str | None] = {}
+        self.scratch: Path | None = None
 
-    def _attempt(self, job: Job) -> Iterator[Trial]:
-        process, replies = self._started()
-        self._send(cloudpickle.dumps(job))
-        seconds, memory = self.limits.for_rows(job.background.rows if job.background else job.scenario.expected_rows)
-        for method in job.methods:
-            began, cause = None, None
-            while cause is None:
-                try:
-                    kind, content = replies.get(timeout=_POLL_SECONDS)
-                except queue.Empty:
-                    # Built-in methods are not on the clock: their first call compiles.
-                    if began and method.source and time.monotonic() - began > seconds:
-                        cause = f"timed out after {seconds:g} s (--timeout)"
-                    elif began and method.source and _memory_of(process) > memory:
-                        cause = f"ran out of memory, past {memory / 1e9:.1f} GB (--memory-limit)"
-                    continue
-                if kind == "trial":
-                    yield content
-                    break
-                if kind == "refused":
-                    raise CpcError(content)
-                if kind == "ended" and began is None:
-                    raise CpcError(
-                        f"A worker stopped before {method.name} began (exit code {process.wait()}). "
-                        "If memory ran out, lower --threads."
-                    )
-                began, cause = time.monotonic(), f"crashed (exit code {process.wait()})" if kind == "ended" else None
-            else:
-                self._stop()
-                yield {"error": f"{method.name} {cause}", "stopped": True}
-                return
+    def call[T](self, function: Callable[..., T], *arguments: Any, limits: Limits = NO_LIMITS) -> T:
+        """What the function returns or raises in the process. Raises `Stopped` if it passes a limit or crashes."""
+        if self._is_closed:
+            raise CancelledError
+        try:
+            if self._executor is None:
+                self._executor = ProcessPoolExecutor(1, initializer=_set_up, initargs=(os.getpid(),), env=_ENVIRONMENT)
+            executor = self._executor
+            if self._process is None:
+                self._process = psutil.Process(executor.submit(_begin_run, self.scratch).result())
+            process, started = self._process, time.monotonic()
+            future = executor.submit(function, *arguments)
+            while not wait([future], _POLL_SECONDS).done:
+                if limits.seconds and time.monotonic() - started > limits.seconds:
+                    raise Stopped(f"timed out after {limits.seconds:g} s (--timeout)")
+                if limits.bytes and memory_of(process) > limits.bytes:
+                    raise Stopped(f"ran out of memory, past {limits.bytes / 1e9:.1f} GB (--memory-limit)")
+            return future.result()
+        except BrokenProcessPool as error:
+            self._stop()
+            raise Stopped(f"crashed ({_cause_of(error)})") from None
+        except Stopped:
+            self._stop()
+            raise
 
-    def _started(self) -> tuple[subprocess.Popen[bytes], queue.Queue[tuple[str, Any]]]:
-        if self.process is None:
-            # Its temporary files go where they are removed even if it is killed.
-            scratch = {"TMPDIR": str(self.limits.scratch)} if self.limits.scratch else {}
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", str(Path(__file__).with_name("worker.py")), str(os.getpid())],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | _ONE_THREAD | scratch,
-                start_new_session=True,
-            )
-            self.replies: queue.Queue[tuple[str, Any]] = queue.Queue()
-            threading.Thread(target=_listen, args=(self.process.stdout, self.replies), daemon=True).start()
-            self._send(pickle.dumps(sys.path))
-        return self.process, self.replies
+    def end_run(self, forget: Callable[[], None]) -> None:
+        """Have the process let go of the run's data, and note which of the user's files it has imported."""
+        if self._process is not None:
+            with suppress(Stopped):
+                self.call(forget)
+                self._modules = self.call(own_modules)
+        self._process = None
 
-    def _send(self, message: bytes) -> None:
-        if self.process and self.process.stdin:
-            with suppress(OSError, ValueError):  # a dead worker is reported by the listener
-                self.process.stdin.write(message)
-                self.process.stdin.flush()
-
-    def _stop(self) -> None:
-        process, self.process = self.process, None
-        if process:
-            with suppress(psutil.Error, OSError), process:
-                children = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
-                process.kill()
-                for child in children:
-                    child.kill()
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether a new process would run the same code."""
+        is_unedited = all(file_digest(file) == digest for file, digest in self._modules.items())
+        return is_unedited and self._started_with == _surroundings()
 
     def close(self) -> None:
-        self.closed = True
+        self._is_closed = True
         self._stop()
 
-
-def _listen(stream: IO[bytes], replies: queue.Queue[tuple[str, Any]]) -> None:
-    with suppress(EOFError, OSError, ValueError, pickle.UnpicklingError):
-        while True:
-            replies.put(pickle.load(stream))
-    replies.put(("ended", None))
+    def _stop(self) -> None:
+        executor, self._executor, self._process = self._executor, None, None
+        if executor:
+            executor.shutdown(kill_workers=True)
 
 
-def _memory_of(process: subprocess.Popen[bytes]) -> int:
-    """With its children's: on Windows, a virtual environment's python.exe only launches the real one."""
+def memory_of(process: psutil.Process) -> int:
+    """With that of every process that it started."""
     with suppress(psutil.Error):
-        launched = psutil.Process(process.pid)
-        return sum(member.memory_info().rss for member in (launched, *launched.children(recursive=True)))
+        return sum(member.memory_info().rss for member in (process, *process.children(recursive=True)))
     return 0
 
 
+def _surroundings() -> object:
+    environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+    return list(sys.path), Path.cwd(), environment
+
+
+def _cause_of(error: BrokenProcessPool) -> str:
+    """loky's long message lists the exit code, as in "{SIGSEGV(-11)}"."""
+    _, has_code, rest = str(error).partition("{")
+    return f"exit code {rest.partition('}')[0]}" if has_code else " ".join(str(error).split())[:200]
+
+
+def _set_up(parent: int) -> None:
+    os.dup2(2, 1)  # a method's prints must not mix with the result on stdout
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent stops this process
+    threading.Thread(target=_leave_with, args=(psutil.Process(parent),), daemon=True).start()
+
+
+def _leave_with(parent: psutil.Process) -> None:
+    with suppress(psutil.Error):
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
+    os._exit(1)
+
+
+def _begin_run(scratch: Path | None) -> int:
+    """Temporary files go where they are removed even if the process is killed."""
+    tempfile.tempdir = str(scratch) if scratch else None
+    return os.getpid()
+
+
+class _KeptWorkers:
+    """The workers of the last run, for the next one in a notebook or script."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._timers: dict[Worker, threading.Timer] = {}
+
+    def take(self) -> Worker:
+        with self._lock:
+            while self._timers:
+                worker, timer = self._timers.popitem()
+                timer.cancel()
+                if worker.is_up_to_date:
+                    return worker
+                worker.close()
+        return Worker()
+
+    def keep(self, worker: Worker) -> None:
+        timer = threading.Timer(_KEPT_SECONDS, self._expire, (worker,))
+        timer.daemon = True
+        with self._lock:
+            self._timers[worker] = timer
+        timer.start()
+
+    def _expire(self, worker: Worker) -> None:
+        with self._lock:
+            if self._timers.pop(worker, None):
+                worker.close()
+
+
+_kept = _KeptWorkers()
+
+
 @dataclass(frozen=True)
-class Runner:
-    run: Callable[[Iterable[Job]], Iterator[list[Trial]]]  # results come in the jobs' order
+class Pool:
+    """`map(task, items)` calls `task(worker, item)` for each item, and gives the results in order."""
+
+    map: Callable[[Callable[[Worker, Any], Any], Iterable[Any]], Iterator[Any]]
     scratch: Path
 
 
 @contextmanager
-def open_runner(compute: Compute, timeout: float | None) -> Iterator[Runner]:
-    memory = compute.memory_bytes
+def open_pool(compute: Compute, forget: Callable[[], None]) -> Iterator[Pool]:
+    """`forget` is called in each worker once the run is over."""
     with ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder())
-        mapper, idle = stack.enter_context(open_mapper(compute)), queue.LifoQueue[Worker]()
-        for _ in range(compute.cores):
-            idle.put(stack.enter_context(closing(Worker(Limits(timeout, memory, scratch)))))
+        mapper = stack.enter_context(open_mapper(compute))
+        if compute.engine == "spark":
+            yield Pool(lambda task, items: mapper(partial(_on_new_worker, task), items), scratch)
+            return
+        workers, idle = [_kept.take() for _ in range(compute.cores)], queue.LifoQueue[Worker]()
+        for worker in reversed(workers):
+            worker.scratch = scratch
+            idle.put(worker)
 
-        def on_idle_worker(job: Job) -> list[Trial]:
+        def on_idle_worker(task: Callable[[Worker, Any], Any], item: Any) -> Any:
             worker = idle.get()
             try:
-                return worker.run(job)
+                return task(worker, item)
             finally:
                 idle.put(worker)
 
-        task = on_idle_worker if compute.engine == "duckdb" else partial(_on_new_worker, Limits(timeout, memory))
-        yield Runner(partial(mapper, task), scratch)
+        try:
+            yield Pool(lambda task, items: mapper(partial(on_idle_worker, task), items), scratch)
+        except BaseException:
+            for worker in workers:
+                worker.close()
+            raise
+        for worker in reversed(workers):
+            worker.end_run(forget)
+            _kept.keep(worker)
 
 
-def _on_new_worker(limits: Limits, job: Job) -> list[Trial]:
-    with closing(Worker(limits)) as worker:
-        return worker.run(job)
+def _on_new_worker(task: Callable[[Worker, Any], Any], item: Any) -> Any:
+    with closing(Worker()) as worker:
+        return task(worker, item)

@@ -163,7 +163,7 @@ def test_simulate_and_screen(tmp_path):
     boards = on_both(
         lambda **engine: cpc.screen("dunning", "count", worlds=2, overrides={"consumers.count": 200}, **engine)
     )
-    assert_frame_equal(*(board.results.drop("seconds") for board in boards))
+    assert_frame_equal(*(board.results.drop(pl.col("^seconds.*$")) for board in boards))
 
 
 def test_without_java_the_message_says_what_to_install(world, monkeypatch):

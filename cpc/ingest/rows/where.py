@@ -22,7 +22,7 @@ def define_filtered(
     visible = dict(standard)
     for title, other in staged.others.items():
         if title.lower() not in ("card", "merchant", "fraud") or title.lower() not in visible:
-            visible[title.lower()] = parsed.get(title) or _typed(engine, rows, other)
+            visible[title.lower()] = parsed.get(title) or typed(engine, rows, other)
     stored = engine.columns(rows)
     both = select_list({f"stored_{column}": column for column in stored} | visible)
     restored = select_list({column: f"stored_{column}" for column in stored})
@@ -35,7 +35,7 @@ def define_filtered(
         raise CpcError(f'{option} "{condition}" failed: {cause} The columns: {titles}.') from None
 
 
-def _typed(engine: Engine, rows: str, column: str) -> str:
+def typed(engine: Engine, rows: str, column: str) -> str:
     """A column of text compares as a truth value or a number if that is what all of it holds."""
     if engine.query(f"SELECT typeof(min({column})) FROM {rows} WHERE false").item() != "VARCHAR":
         return column

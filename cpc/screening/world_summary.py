@@ -18,7 +18,7 @@ _STEPS = 10
 
 
 @dataclass(frozen=True)
-class Portrait:
+class WorldSummary:
     breaches: pl.DataFrame
     daily: pl.DataFrame  # date, transactions, frauds
     merchant_sizes: pl.DataFrame  # rank, transactions
@@ -27,7 +27,7 @@ class Portrait:
     sampled: bool
 
 
-def portray(scenario: Scenario, transactions: pl.LazyFrame, truth: Truth) -> Portrait:
+def summarise_world(scenario: Scenario, transactions: pl.LazyFrame, truth: Truth) -> WorldSummary:
     daily, merchants, cards = pl.collect_all(
         [
             transactions.group_by(date=pl.col("timestamp").dt.date())
@@ -42,7 +42,7 @@ def portray(scenario: Scenario, transactions: pl.LazyFrame, truth: Truth) -> Por
     counts, edges = np.histogram(cards["len"], 40)
     every = int(daily["transactions"].sum() // _SAMPLE_ROWS) + 1
     sample = transactions.filter(pl.col("card") % every == 0).select("card", "merchant", "timestamp", "fraud")
-    return Portrait(
+    return WorldSummary(
         truth.breaches,
         daily,
         pl.DataFrame({"rank": ranks, "transactions": merchants["len"].gather(ranks - 1)}),

@@ -10,7 +10,7 @@ import pytest
 import cpc
 from cpc.detection.methods import find_method
 from cpc.scenario.loading import load_scenario, to_toml
-from cpc.screening.trial import Stage
+from cpc.screening.worlds import LoadedWorld
 from cpc.simulation.world import generate_world
 from tests.worlds import ROOT, honest, with_background
 
@@ -110,7 +110,7 @@ def test_trials_of_a_newer_format_are_refused_and_kept(tmp_path):
 def test_the_ids_of_one_shop_count_as_one():
     scenario = load_scenario("changed-id", {"consumers.count": 1000, "identity.new_ids": 1})
     world = generate_world(scenario, 0)
-    with closing(Stage.of(world, 0)) as stage:
+    with closing(LoadedWorld.of(world, 0)) as stage:
         guilty = [str(merchant) for merchant in stage.breaches["merchants"][0]]
         innocent = next(shop for shop in stage.shops.values() if shop not in guilty)
         ids = [merchant for merchant, shop in stage.shops.items() if shop == innocent]
