@@ -19,7 +19,9 @@ from cpc.tables import Array
 
 RULED_OUT = 10 * NO_EVIDENCE  # the log odds of a leak that is better told as one member's
 _SHARES = np.array([0.05, 0.15, 0.5])  # where only some members leak, each does with one of these chances
+_SHARES_OF_SMALL, _SHARE_OF_LARGE = np.array([0.15, 0.5]), 0.02  # or else, in a group, with these
 _ROUNDS = 2
+_UNLIKELY = -5.0  # log odds
 _HOPELESS = -10.0  # log odds, from which a subset is not worth a fit of its own
 
 
@@ -53,39 +55,60 @@ class SharedLeak(Leak):
         sites = np.unique(self.member_of(self.visits))
         return sites[sites != NONE]
 
+    @cached_property
+    def is_small(self) -> Array:
+        """Per member: it is one of a group's small shops."""
+        group = self.sites.small_of_unit.get(self.sites.table["level"][self.site])
+        if group is None:
+            return np.zeros(len(self.members), bool)
+        return np.isin(self.members, self.member_of(self.visits)[group[self.visits.unit] != NONE])
+
     def variants(self, fit: Fit) -> list[Cause]:
         return []
 
     def all_or_some(self, all_leak: float, model: Model) -> Fit:
         """Averaged over whether every member leaked, which has the prior `all_leak`."""
+        everyone = np.ones(len(self.members), bool)
         whole = self.fit_at(self.visits.shops, model)
-        if not has_evidence(whole):
-            return replace(whole, log_odds=RULED_OUT)
-        rows, everyone = self._rows(whole, model), np.ones(len(self.members), bool)
-        fits = {self._ranked(whole, rows, everyone): all_leak}
-        if some := self.some(whole, everyone, model, rows):
+        start, chosen = whole, everyone
+        if self.is_small.sum() >= self.least_members:
+            at_small = self.fit_members(self.members[self.is_small], model)
+            if at_small.log_odds > whole.log_odds:
+                start, chosen = at_small, self.is_small
+        if start.log_odds < min(self.log_prior(model), _UNLIKELY):
+            return replace(whole, log_odds=RULED_OUT)  # the data speaks against it, so no subset is searched for
+        fits = {self._ranked(whole, everyone, model): all_leak}
+        if some := self.some(start, chosen, model):
             fits[some] = 1 - all_leak
         return averaged(fits)
 
-    def some(self, fit: Fit, chosen: Array, model: Model, rows: Members | None = None) -> Fit | None:
+    def some(self, fit: Fit, chosen: Array, model: Model) -> Fit | None:
         """The likeliest subset, with the odds that any subset leaked. `fit`, at the `chosen` members, is the start."""
         if len(self.members) <= self.least_members:
             return None
-        rows, found = rows or self._rows(fit, model), []
+        found = []
         for turn in range(_ROUNDS + 1):
-            subsets = rows.subsets(self.chances(model))
-            log_odds = fit.log_odds + subsets.log_ratio - rows.log_ratio(chosen)
-            if turn:
-                found.append(self._ranked(replace(fit, log_odds=min(log_odds, fit.log_odds)), rows, chosen))
-            is_settled = turn == _ROUNDS or np.array_equal(subsets.likely, chosen)
-            chosen = subsets.likely
-            if is_settled or log_odds < _HOPELESS or not self.least_members <= chosen.sum() < len(chosen):
-                break
-            fit = self.fit_members(self.members[chosen], model)
             if not has_evidence(fit):
                 break
             rows = self._rows(fit, model)
-        return max(found, key=lambda one: one.log_odds, default=None)
+            subsets = rows.subsets(self.chances(model))
+            # With the dates and the delay held, this is the step from the chosen members to the average of all subsets.
+            log_odds = fit.log_odds + subsets.log_ratio - rows.log_ratio(chosen)
+            if self._is_subset(chosen):
+                found.append(self._ranked(replace(fit, log_odds=min(log_odds, fit.log_odds)), chosen, model, rows))
+            is_settled = turn == _ROUNDS or np.array_equal(subsets.likely, chosen)
+            chosen = subsets.likely
+            if is_settled or log_odds < _HOPELESS or not self._is_subset(chosen):
+                break
+            fit = self.fit_members(self.members[chosen], model)
+        if not found:
+            return None
+        # Each turn's odds are a lower estimate of the same sum, and the last turn has the best list of members.
+        last = next((one for one in reversed(found) if one.log_odds > RULED_OUT), found[-1])
+        return replace(last, log_odds=max(one.log_odds for one in found))
+
+    def _is_subset(self, chosen: Array) -> bool:
+        return bool(self.least_members <= chosen.sum() < len(chosen))
 
     def _rows(self, fit: Fit, model: Model) -> Members:
         visits = self.visits.where((fit.start <= self.visits.tick) & (self.visits.tick <= fit.end))
@@ -93,8 +116,11 @@ class SharedLeak(Leak):
         visits = visits.where(self.member_of(visits) != NONE)
         return Members.of(visits, np.searchsorted(self.members, self.member_of(visits)), len(self.members), fit, model)
 
-    def _ranked(self, fit: Fit, rows: Members, chosen: Array) -> Fit:
+    def _ranked(self, fit: Fit, chosen: Array, model: Model, rows: Members | None = None) -> Fit:
         """The fit with its worst-hit member first. It is ruled out where that one explains nearly all its victims."""
+        if not has_evidence(fit):
+            return replace(fit, log_odds=RULED_OUT)
+        rows = rows or self._rows(fit, model)
         order = np.argsort(-rows.victims, kind="stable")
         fit = self.in_order(fit, self.members[order[chosen[order]]])
         is_shared = rows.victims_beyond_the_worst(chosen) >= self.least_victims_elsewhere
@@ -117,7 +143,11 @@ class GroupLeak(SharedLeak):
         return self.sites.whole[shops]
 
     def chances(self, model: Model) -> Array:
-        return np.outer(_SHARES, np.ones(len(self.members)))
+        any_shop = np.outer(_SHARES, np.ones(len(self.members)))
+        if not self.is_small.any():
+            return any_shop
+        # Large merchants run their own tills, and small ones buy theirs from a vendor who can be hacked.
+        return np.vstack([any_shop, np.where(self.is_small, _SHARES_OF_SMALL[:, None], _SHARE_OF_LARGE)])
 
     def fit_members(self, members: Array, model: Model) -> Fit:
         return self.fit_at(self.visits.shops[np.isin(self.member_of_shops(self.visits.shops), members)], model)

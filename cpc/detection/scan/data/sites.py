@@ -10,6 +10,8 @@ from cpc.tables import Array
 
 NONE = -1  # kernels test for a negative number instead, since numba's cache would miss a change here
 FROM_NAMES = ("brand", "facilitator")  # the levels of groups that need no column
+_SMALL = 2  # a group's small shops have at most this many times the purchases of its mean shop
+_DILUTED = 0.7  # they are looked at apart only where they have less than this share of the group's purchases
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Sites:
     table: pl.DataFrame  # kind, level, merchant, name, region, terminal, group, group_name, n, first, last, share
     of_unit: dict[str, Array]  # per level: each unit's site, or NONE
     merchants: pl.DataFrame  # merchant, shop, n: a row for each id
+    small_of_unit: dict[str, Array]  # per level of groups: the same, but NONE except at a group's small shops
     link_chance: Array  # per shop: the probability that it belongs with the busiest shop of its linked site
     group_columns: dict[str, str]  # per level of groups: what it is called in the results
 
@@ -50,7 +53,8 @@ class Sites:
         link_chance = np.ones(len(tables[0]))
         link_chance[of_unit["shop"]] = units["probability"].to_numpy()
         merchants = units.group_by("merchant", maintain_order=True).agg(pl.first("shop"), pl.sum("n"))
-        return cls(_with_shares(pl.concat(tables)), of_unit, merchants, link_chance, groups)
+        small = {level: _at_small_shops(units, of_unit[level]) for level in groups if level in of_unit}
+        return cls(_with_shares(pl.concat(tables)), of_unit, merchants, small, link_chance, groups)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -182,6 +186,17 @@ def _with_levels(units: pl.DataFrame, group_columns: list[str]) -> pl.DataFrame:
             units = units.with_columns(pl.col(name).fill_null(usual))
             units = units.with_columns(pl.when(has_several("whole", name)).then(name))
     return units
+
+
+def _at_small_shops(units: pl.DataFrame, group: Array) -> Array:
+    """Each unit's `group`, or NONE unless its shop is a small one whose purchases the large ones would drown."""
+    rows = pl.col("n")
+    mean_shop = rows.sum().over("group") / pl.col("whole").n_unique().over("group")
+    marked = units.select("n", "whole", group=group).with_columns(
+        is_small=rows.sum().over("group", "whole") <= _SMALL * mean_shop
+    )
+    is_diluted = (rows * pl.col("is_small")).sum().over("group") < _DILUTED * rows.sum().over("group")
+    return np.where(marked.select(pl.col("is_small") & is_diluted).to_series().to_numpy(), group, NONE)
 
 
 def _summarised(members: pl.DataFrame, keys: list[str]) -> pl.DataFrame:

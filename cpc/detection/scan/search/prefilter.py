@@ -92,10 +92,13 @@ class Prefilter:
         sites, units = self.portfolio.sites, self.portfolio.units
         card, unit, tick = (column.to_numpy(writable=True) for column in purchases)
         interval = self.intervals.at(card, tick.astype(np.int32))
+        # A group is scored twice: on all its shops, and on its small ones alone.
+        layers = [sites.of_unit[level] for level in levels]
+        layers += [sites.small_of_unit[level] for level in levels if level in sites.small_of_unit]
         for capture in (EVERYTHING, *NARROW):
             is_captured = np.isin(units["mode"].to_numpy(), list(capture.modes))
-            for level in levels if is_captured.any() else ():
-                site = np.where(is_captured, sites.of_unit[level], NONE)
+            for site_of_unit in layers if is_captured.any() else ():
+                site = np.where(is_captured, site_of_unit, NONE)
                 keys = _sort_keys(site[unit], tick, interval)
                 keys.sort()
                 rows = np.bincount(site + 1, units["n"].to_numpy(), len(sites) + 1)[1:]

@@ -1,17 +1,21 @@
-"""Which sites are weighed exactly next."""
+"""Which sites are weighed exactly next. `scores` are rough log odds, and `listed` marks the sites already weighed."""
 
 import numpy as np
 
-from cpc.detection.scan.data.sites import NONE, Sites
+from cpc.detection.scan.data.sites import FROM_NAMES, NONE, Sites
 from cpc.detection.scan.settings import Budget
 from cpc.tables import Array
 
 _FAR_BEHIND = 0.2  # of the best score
-_SEVERAL_SHOPS = 3
+_CLEAR_LEAK, _BEHIND_ITS_SHOP = 8.0, 0.7  # a group waits if it has this share of such a score at one of its shops
+_SEVERAL_SHOPS, _MORE_THAN_DUE = 3, 3.0  # a group's shops among the best: at least so many, and so many times its due
+_BRANDS = 3  # and facilitators, that are weighed although they are not promising
+_GROUP_ROWS = 60_000  # for unpromising groups. A leak that a larger one hides is too faint for the exact fit too
 
 
 def promising_sites(sites: Sites, scores: Array, listed: Array, budget: Budget) -> list[int]:
-    rows, order = sites.column("n"), _best_first(scores, listed)
+    """The sites whose rough score is high enough, the best first, as far as a round's budget goes."""
+    rows, order = sites.column("n"), _best_first(scores, listed | _waiting_groups(sites, scores, listed))
     promising = order[scores[order] > budget.promising_score][: budget.promising_sites]
     if rows[promising].sum() > budget.promising_rows:
         # Those far behind the best may only share its victims. They wait for the next round, and mostly drop out.
@@ -28,20 +32,17 @@ def underrated_sites(sites: Sites, scores: Array, listed: Array, budget: Budget)
     largest = by_number[np.argsort(-rows[by_number], kind="stable")[: budget.largest_merchants]]
     merchants = order[(sites.are("shop") | sites.are("linked"))[order]][: budget.merchants]
     next_best = np.concatenate([merchants, terminals[: budget.terminals]])
-    groups = np.concatenate(
-        [
-            _groups_of_several(sites, shops[: budget.merchants]),
-            *(order[sites.on_level(level)[order]][: budget.groups] for level in sites.group_columns),
-        ]
-    )
-    chosen = []
-    for wanted in (largest, next_best, groups[~listed[groups]]):
-        room = budget.unpromising_rows
-        for site in dict.fromkeys(wanted.tolist()):
-            if rows[site] <= room:
-                chosen.append(site)
-                room -= rows[site]
-    return chosen
+    of_several = _groups_of_several(sites, shops[: budget.merchants])
+
+    groups = order[(sites.are("group") & ~_waiting_groups(sites, scores, listed))[order]]
+    is_named = np.isin(sites.column("level")[groups], FROM_NAMES)
+    best_groups = np.concatenate([groups[is_named][:_BRANDS], groups[~is_named][: budget.groups]])
+    return [
+        *_within(largest, rows, budget.unpromising_rows),
+        *_within(next_best, rows, budget.unpromising_rows),
+        *_within(of_several[~listed[of_several]], rows, budget.unpromising_rows),
+        *_within(groups[np.isin(groups, best_groups)], rows, _GROUP_ROWS),
+    ]
 
 
 def with_wider_sites(sites: Sites, shortlist: list[int], listed: Array) -> list[int]:
@@ -52,13 +53,39 @@ def with_wider_sites(sites: Sites, shortlist: list[int], listed: Array) -> list[
     return wanted[~listed[wanted]].tolist()
 
 
-def _best_first(scores: Array, listed: Array) -> Array:
+def _best_first(scores: Array, left_out: Array) -> Array:
     order = np.argsort(-scores, kind="stable")
-    return order[~listed[order]]
+    return order[~left_out[order]]
+
+
+def _within(wanted: Array, rows: Array, room: int) -> list[int]:
+    """Each of these sites in turn, if there is still room for its rows."""
+    chosen = []
+    for site in wanted.tolist():
+        if rows[site] <= room:
+            chosen.append(site)
+            room -= rows[site]
+    return chosen
+
+
+def _waiting_groups(sites: Sites, scores: Array, listed: Array) -> Array:
+    """Per site: it is a group whose score may all come from one shop that is yet to be weighed.
+
+    Groups are slow to weigh. Once that shop has explained its victims, the group's score shows what is left.
+    """
+    clear = np.flatnonzero(~listed & (scores > _CLEAR_LEAK) & (sites.shop_of_site != NONE))
+    best_shop = np.full(len(sites) + 1, -np.inf)  # the last entry takes the shops in no group
+    for level in sites.group_columns if len(clear) else ():
+        np.maximum.at(best_shop, sites.site_of_shop(level)[sites.shop_of_site[clear]], scores[clear])
+    return scores < _BEHIND_ITS_SHOP * best_shop[:-1]
 
 
 def _groups_of_several(sites: Sites, shops: Array) -> Array:
-    """The groups that have several of these shops."""
-    found = np.concatenate([sites.site_of_shop(level)[shops] for level in sites.group_columns])
-    groups, counts = np.unique(found[found != NONE], return_counts=True)
-    return groups[counts >= _SEVERAL_SHOPS]
+    """The groups that have far more of these shops than their size would give them."""
+    share, found = sites.shops["share"].to_numpy(), []
+    for level in sites.group_columns:
+        group = sites.site_of_shop(level) + 1  # so that NONE can be counted
+        counts = np.bincount(group[shops], minlength=len(sites) + 1)[1:]
+        due = len(shops) * np.bincount(group, share, minlength=len(sites) + 1)[1:]
+        found.append(np.flatnonzero((counts >= _SEVERAL_SHOPS) & (counts >= _MORE_THAN_DUE * due)))
+    return np.concatenate(found)
