@@ -3,9 +3,11 @@
 from cpc.errors import CpcError
 from cpc.version import VERSION
 lazy from cpc.api.calibration import calibrate
+lazy from cpc.api.casework import case
 lazy from cpc.api.catalogue import scenarios
 lazy from cpc.api.checking import check
 lazy from cpc.api.detection import detect
+lazy from cpc.api.monitoring import monitor
 lazy from cpc.api.profiling import profile
 lazy from cpc.api.queueing import queue
 lazy from cpc.api.replaying import replay
@@ -20,8 +22,10 @@ __all__ = [
     "CpcError",
     "TrainingWorld",
     "calibrate",
+    "case",
     "check",
     "detect",
+    "monitor",
     "profile",
     "queue",
     "replay",

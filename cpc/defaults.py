@@ -10,6 +10,7 @@ TIP_PRIOR = 0.2  # most named merchants are innocent, or leaked none of one issu
 POLICY = "softmax"
 BUDGET = 5
 LEAST_CHANCE = 0.001
+HORIZON_DAYS = 365
 
 REPLAYED_POLICIES = ("greedy", "thompson", "random")
 REPLAYED_WORLDS = 5

@@ -15,8 +15,8 @@ from cpc.bandits.policies import POLICIES, PolicySource, find_policy
 from cpc.engine.opening import open_mapper
 from cpc.errors import require
 from cpc.progress import tracked
+from cpc.review.choosing import Chooser
 from cpc.review.replays import conclusion, replay_world, summarise
-from cpc.review.selection import Desk
 from cpc.review.walk import ORACLE, Costs
 from cpc.scenario.loading import ScenarioSource, load_scenario
 from cpc.screening.experiment import MAX_WORLDS
@@ -74,11 +74,11 @@ def replay(
     names = [policy.name for policy in chosen]
     require(len({*names, ORACLE}) == len(names) + 1 > 1, f"Give policies of different names, none of them '{ORACLE}'.")
     require(1 <= worlds <= MAX_WORLDS, f"--worlds is {worlds}; give 1 to {MAX_WORLDS:,}.")
-    desk, costs = Desk(budget, least_chance, seed), Costs(check_cost, reissue_cost, typical_loss, every)
+    chooser, costs = Chooser(budget, least_chance, seed), Costs(check_cost, reissue_cost, typical_loss, every)
     Replay.check_out(out)
     with open_mapper(compute) as mapper:
         walked = list(
-            tracked(mapper(partial(replay_world, settings, chosen, desk, costs), range(worlds)), "Replaying", worlds)
+            tracked(mapper(partial(replay_world, settings, chosen, chooser, costs), range(worlds)), "Replaying", worlds)
         )
     record = {
         "scenario": settings.name,

@@ -46,10 +46,15 @@ class NamedPolicy:
     name: str
     make: Maker
 
-    def start(self, graph: Array) -> Policy:
+    @property
+    def takes_graph(self) -> bool:
         with blamed_on(self.name):
-            takes_graph = "graph" in inspect.signature(self.make).parameters
-            return _Checked(self.name, self.make(graph=graph) if takes_graph else self.make())
+            return "graph" in inspect.signature(self.make).parameters
+
+    def start(self, graph: Array | None) -> Policy:
+        arguments = {"graph": graph} if self.takes_graph else {}
+        with blamed_on(self.name):
+            return _Checked(self.name, self.make(**arguments))
 
 
 @dataclass(frozen=True)

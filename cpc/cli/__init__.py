@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import cpc
-from cpc.cli import calibrate, check, detect, profile, queue, replay, scenarios, screen, simulate
+from cpc.cli import calibrate, case, check, detect, monitor, profile, queue, replay, scenarios, screen, simulate
 from cpc.cli.display import Masking
 from cpc.cli.help import GroupedCommands, GroupedOptions
 from cpc.errors import CpcError
@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _COMMANDS = {
-    "For a fraud analyst": (detect, check, queue),
+    "For a fraud analyst": (detect, check, monitor, case, queue),
     "For a data scientist": (scenarios, simulate, screen, profile, calibrate, replay),
 }
 for heading, modules in _COMMANDS.items():

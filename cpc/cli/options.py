@@ -66,9 +66,10 @@ def _limit_threads(threads: int | None) -> int | None:
 SEED = preset(0, "The same seed gives the same result.")
 AS_OF = optional("DATE", "Use only what was known on this date.")
 REISSUE_COST = preset(defaults.REISSUE_COST, "The cost of replacing a card.")
-DESK = {
+POLICY = preset(defaults.POLICY, "How to choose; docs/review.md lists the policies.", "NAME|FILE")
+CHECKS = {
     "budget": preset(defaults.BUDGET, "The most checks a day."),
-    "least_chance": preset(defaults.LEAST_CHANCE, "The chance of a breach below which a check doesn't pay."),
+    "least_chance": preset(defaults.LEAST_CHANCE, "The probability of a leak below which a check doesn't pay."),
 }
 _COMPUTE = {
     "engine": optional("NAME", "duckdb (the default) or spark."),

@@ -1,17 +1,16 @@
 from typing import Any
 
 import cpc
-from cpc import defaults
 from cpc.cli.display import run, say, say_notes, table
-from cpc.cli.options import AS_OF, DESK, INPUT, SEED, Input, Json, optional, passes_on, preset
+from cpc.cli.options import AS_OF, CHECKS, INPUT, POLICY, SEED, Input, Json, optional, passes_on
 lazy from cpc.api.queueing import Queue
 lazy from cpc.detection.wording import suspect_label
 
 
 @passes_on(
     verdicts=optional("FILE", "Your file of merchant, date and confirmed or cleared."),
-    policy=preset(defaults.POLICY, "How to choose; docs/review.md lists the policies.", "NAME|FILE"),
-    **DESK,
+    policy=POLICY,
+    **CHECKS,
     as_of=AS_OF,
     seed=SEED,
     **INPUT,

@@ -5,7 +5,7 @@ from typer import Option
 import cpc
 from cpc import defaults
 from cpc.cli.display import run, say, table
-from cpc.cli.options import COMPUTE, DESK, REISSUE_COST, SEED, Json, Out, ScenarioName, Set, passes_on, preset
+from cpc.cli.options import CHECKS, COMPUTE, REISSUE_COST, SEED, Json, Out, ScenarioName, Set, passes_on, preset
 lazy from cpc.api.replaying import Replay
 lazy from cpc.report.tables import replay_table
 lazy from cpc.scenario.loading import parse_overrides
@@ -13,7 +13,7 @@ lazy from cpc.scenario.loading import parse_overrides
 
 @passes_on(
     worlds=preset(defaults.REPLAYED_WORLDS, "How many worlds."),
-    **DESK,
+    **CHECKS,
     check_cost=preset(defaults.CHECK_COST, "The cost of one check."),
     reissue_cost=REISSUE_COST,
     typical_loss=preset(defaults.LOSS_PER_FRAUD, "The loss per fraud, in a world without amounts."),

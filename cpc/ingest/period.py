@@ -23,7 +23,11 @@ class Period(NamedTuple):
 
 def period_of(engine: Engine) -> Period | None:
     """The period of the `transactions`, or None if there are none."""
-    days = engine.query("SELECT day, n FROM days ORDER BY day")
+    return period_in(engine.query("SELECT day, n FROM days ORDER BY day"))
+
+
+def period_in(days: pl.DataFrame) -> Period | None:
+    """From each `day`, in order, and its rows `n`."""
     if days.is_empty():
         return None
     full = full_days(days)["day"]

@@ -158,16 +158,13 @@ class Loading:
         types = meanings.transaction_types(engine, self.rows, self.table)
         is_refund = f"({types.among(types.yes)} OR {meanings.refund_by_sign(engine, self.rows, self.table)})"
         joined, self.intake.claims = match_claims(engine, self.rows, self.table, claims, is_refund, notes)
-        self.define_with_claims(joined)
+        engine.define("with_claims", joined)
         self.rows, self.is_fraud = "with_claims", f"({self.is_fraud} OR claimed)"
         if "reported_at" in claims.table.chosen:
             self.reported_at = f"coalesce(claim_reported_at, {self.reported_at or 'NULL'})"
 
     def read_claims(self) -> Claims:
         return read_claims(self.engine.reader, self.reading, self.staged, self.intake.assumptions)
-
-    def define_with_claims(self, joined: str) -> None:
-        self.engine.define("with_claims", joined)
 
     def apply_where(self) -> None:
         if condition := self.reading.where:

@@ -1,55 +1,64 @@
-"""An analyst's queue for one day."""
+"""An analyst's checks for one day."""
 
+from dataclasses import replace
 from datetime import date
 
 import polars as pl
 
 from cpc.bandits.policies import NamedPolicy
 from cpc.detection import wording
+from cpc.detection.pipeline import run_detection
+from cpc.detection.protocol import Settings
 from cpc.engine.base import Engine
-from cpc.review.leads import Lead, as_option, find_leads
+from cpc.review.choosing import Chooser
+from cpc.review.leads import LEADS, Lead, as_option
 from cpc.review.segments import Segments
-from cpc.review.selection import Desk
-from cpc.review.verdicts import check_verdicts, still_open
+from cpc.review.verdicts import Verdict
 from cpc.tables import SUSPECTS
+from cpc.text import counted
 
-_NEAR_MISS = 0.05
-CHECKS = pl.Schema({"position": pl.Int64(), **SUSPECTS, "segment": pl.String(), "reason": pl.String()})
+CHECKS = pl.Schema(
+    {"position": pl.Int64(), **SUSPECTS, "segment": pl.String(), "exploration": pl.Boolean(), "reason": pl.String()}
+)
+FOR_LEADS = Settings(top=LEADS, details=False)
 
 
-def todays_checks(engine: Engine, verdicts: pl.DataFrame, policy: NamedPolicy, desk: Desk, today: date) -> pl.DataFrame:
-    name = "CAST(max(name) AS VARCHAR)" if "name" in engine.columns("loaded") else "CAST(NULL AS VARCHAR)"
-    merchants = engine.query(
-        f"SELECT CAST(merchant AS VARCHAR) AS merchant, {name} AS name FROM loaded GROUP BY loaded.merchant"
-    )
-    verdicts = check_verdicts(verdicts, merchants)
-    segments = Segments.found_in(engine, "transactions")
-    confirmed = dict(verdicts.filter("confirmed").select("merchant", "date").rows())
-    cleared = dict(verdicts.filter(~pl.col("confirmed")).select("merchant", "date").rows())
-    leads = find_leads(engine, segments, confirmed, cleared)
-
-    # cpc keeps no state, so the policy learns each verdict with the evidence that the merchant shows today.
-    learner = policy.start(segments.graph)
-    evidence = {
-        lead.merchant: lead.option for lead in (find_leads(engine, segments, {}, {}) if len(verdicts) else leads)
-    }
-    for merchant, is_confirmed in verdicts.select("merchant", "confirmed").rows():
-        learner.update(evidence.get(merchant) or as_option({"merchant": merchant}, segments), float(is_confirmed))
-
-    chosen = desk.choose(still_open(engine, leads, dict(verdicts.select("merchant", "date").rows())), learner, today)
+def todays_checks(
+    leads: list[Lead], verdicts: list[Verdict], segments: Segments, policy: NamedPolicy, chooser: Chooser, today: date
+) -> pl.DataFrame:
+    """The policy first learns every verdict, with the evidence that it holds."""
+    learner = policy.start(segments.graph if policy.takes_graph else None)
+    for verdict in verdicts:
+        learner.update(as_option(verdict.suspect, segments), float(verdict.is_confirmed))
     rows = [
-        lead.suspect | {"position": position, "segment": segments.names[lead.option.node], "reason": _reason(lead)}
-        for position, lead in enumerate(chosen, 1)
+        lead.suspect
+        | {
+            "position": position,
+            "segment": segments.names[lead.option.node],
+            "exploration": lead.is_long_shot,
+            "reason": _reason(lead),
+        }
+        for position, lead in enumerate(chooser.choose_strong_first(leads, learner, today), 1)
     ]
     return pl.DataFrame(rows, CHECKS)
 
 
+def with_todays_evidence(engine: Engine, verdicts: list[Verdict]) -> list[Verdict]:
+    """A file of verdicts has no evidence, so each gets what its merchant would show today without any verdict."""
+    if not verdicts:
+        return []
+    suspects = run_detection(engine, FOR_LEADS).suspects.unique("merchant", keep="first", maintain_order=True)
+    by_merchant = {row["merchant"]: row for row in suspects.iter_rows(named=True)}
+    return [replace(verdict, suspect=by_merchant.get(verdict.merchant, verdict.suspect)) for verdict in verdicts]
+
+
 def _reason(lead: Lead) -> str:
     row = lead.suspect
-    standing = "An alert" if row["alert"] else "A near miss" if row["probability"] >= _NEAR_MISS else "A long shot"
-    reason = (
-        f"{standing}: probability {wording.percent(row['probability'])}, {wording.window(row)}. {wording.evidence(row)}"
-    )
-    return reason + (
-        f" Checked on {row['checked_on']}, with {row['new_victims']} new victims since." if "checked_on" in row else ""
-    )
+    standing = "An alert" if lead.is_alert else "A long shot, for exploration" if lead.is_long_shot else "A near miss"
+    sentences = [
+        f"{standing}: probability {wording.percent(row['probability'])}, {wording.window(row)}.",
+        wording.evidence(row),
+    ]
+    if "checked_on" in row:
+        sentences.append(f"Checked on {row['checked_on']}, with {counted(row['new_victims'], 'new victim')} since.")
+    return " ".join(sentences)

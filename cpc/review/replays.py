@@ -5,8 +5,8 @@ from typing import Any
 
 from cpc.bandits.policies import NamedPolicy
 from cpc.intervals import mean_interval
-from cpc.review.selection import Desk
-from cpc.review.walk import ORACLE, Costs, Ledger, Walk
+from cpc.review.choosing import Chooser
+from cpc.review.walk import ORACLE, Costs, Outcome, Walk
 from cpc.scenario.settings import Scenario
 from cpc.seeds import derive
 from cpc.simulation.world import generate_world
@@ -16,10 +16,10 @@ Row = dict[str, Any]
 
 
 def replay_world(
-    scenario: Scenario, policies: list[NamedPolicy], desk: Desk, costs: Costs, number: int
-) -> dict[str, Ledger]:
-    seed = derive(desk.seed, "world", number)
-    walk = Walk(scenario, generate_world(scenario, seed), Desk(desk.budget, desk.least_chance, seed), costs)
+    scenario: Scenario, policies: list[NamedPolicy], chooser: Chooser, costs: Costs, number: int
+) -> dict[str, Outcome]:
+    seed = derive(chooser.seed, "world", number)
+    walk = Walk(scenario, generate_world(scenario, seed), Chooser(chooser.budget, chooser.least_chance, seed), costs)
     with closing(walk.engine):
         return {policy.name: walk.under(policy) for policy in policies} | {ORACLE: walk.under_oracle()}
 

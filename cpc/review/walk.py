@@ -6,18 +6,20 @@ from datetime import date, timedelta
 import polars as pl
 
 from cpc.bandits.policies import NamedPolicy
+from cpc.detection.pipeline import run_detection
 from cpc.errors import require
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.standard import engine_on
-from cpc.review.leads import Lead, find_leads
+from cpc.review.choosing import Chooser
+from cpc.review.daily import FOR_LEADS
+from cpc.review.leads import Lead, leads_in
 from cpc.review.segments import Segments
-from cpc.review.selection import Desk
-from cpc.review.verdicts import still_open
+from cpc.review.verdicts import Verdict, due_for_a_check, with_verdicts
 from cpc.scenario.settings import Scenario
 from cpc.simulation.world import World
 
 ORACLE = "oracle"
-Ledger = dict[str, float | None]
+Outcome = dict[str, float | None]
 Confirmed = dict[int, tuple[str, date]]  # by breach: the merchant that was checked, and the day
 
 
@@ -37,10 +39,10 @@ class Costs:
 class Walk:
     """A check on some day sees that day's data. Reissued cards are safe from the next day, and the leak stops."""
 
-    def __init__(self, scenario: Scenario, world: World, desk: Desk, costs: Costs) -> None:
-        self.scenario, self.truth, self.desk, self.costs = scenario, world.truth, desk, costs
+    def __init__(self, scenario: Scenario, world: World, chooser: Chooser, costs: Costs) -> None:
+        self.scenario, self.truth, self.chooser, self.costs = scenario, world.truth, chooser, costs
         self.engine = engine_on(world.transactions)
-        self.segments = Segments.found_in(self.engine, "loaded")
+        self.segments = Segments(self.engine, "loaded")
         self.breach_at = {
             str(shop): breach
             for breach, shops in self.truth.breaches.select("breach", "merchants").rows()
@@ -49,30 +51,31 @@ class Walk:
         self.leak_starts = dict(self.truth.breaches.select("breach", "leak_start").rows())
         self.scorings: dict[object, list[Lead]] = {}  # shared by policies that have confirmed the same by the same days
 
-    def under(self, policy: NamedPolicy) -> Ledger:
-        learner, leads, checks = policy.start(self.segments.graph), list[Lead](), 0
+    def under(self, policy: NamedPolicy) -> Outcome:
+        learner, leads = policy.start(self.segments.graph), list[Lead]()
         confirmed: Confirmed = {}
-        checked: dict[str, date] = {}
+        checked: list[Verdict] = []
         for number in range(1, self.scenario.days + 1):
             day = self.scenario.start + timedelta(number - 1)
             if number % self.costs.every == 0:
                 leads = self._leads(day, confirmed, checked)
-            for lead in self.desk.choose(leads, learner, day):
+            for lead in self.chooser.choose(leads, learner, day):
                 breach = self.breach_at.get(lead.merchant, -1)
-                if is_real := self.leak_starts.get(breach, date.max) <= day:
+                is_real = self.leak_starts.get(breach, date.max) <= day
+                if is_real:
                     confirmed.setdefault(breach, (lead.merchant, day))
                 learner.update(lead.option, float(is_real))
-                checked[lead.merchant], checks = day, checks + 1
+                checked.append(Verdict({"merchant": lead.merchant}, day, is_real))
                 leads = [other for other in leads if other.merchant != lead.merchant]
-        return self._ledger(confirmed, checks)
+        return self._outcome(confirmed, len(checked))
 
-    def under_oracle(self) -> Ledger:
+    def under_oracle(self) -> Outcome:
         """It confirms each breach on its first day, where that pays."""
         at_once = [{breach: ("", start)} for breach, start in self.leak_starts.items()]
-        paying = {k: v for one in at_once if (self._ledger(one, 1)["net_saving"] or 0) > 0 for k, v in one.items()}
-        return self._ledger(paying, len(paying))
+        paying = {k: v for one in at_once if (self._outcome(one, 1)["net_saving"] or 0) > 0 for k, v in one.items()}
+        return self._outcome(paying, len(paying))
 
-    def _ledger(self, confirmed: Confirmed, checks: int) -> Ledger:
+    def _outcome(self, confirmed: Confirmed, checks: int) -> Outcome:
         frauds = self._prevented(confirmed)
         prevented = (
             float(frauds["amount"].sum()) if "amount" in frauds.columns else len(frauds) * self.costs.typical_loss
@@ -90,14 +93,16 @@ class Walk:
             "days_to_detection": sum(waits) / len(waits) if waits else None,
         }
 
-    def _leads(self, day: date, confirmed: Confirmed, checked: dict[str, date]) -> list[Lead]:
+    def _leads(self, day: date, confirmed: Confirmed, checked: list[Verdict]) -> list[Lead]:
         self.engine.register("prevented", self._prevented(confirmed).select("card", "timestamp"))
         self.engine.define("happened", 'SELECT * FROM loaded ANTI JOIN prevented USING (card, "timestamp")')
         define_transactions(self.engine, "happened", day)
         key = (day, frozenset(confirmed.items()))
         if key not in self.scorings:
-            self.scorings[key] = find_leads(self.engine, self.segments, dict(confirmed.values()), cleared={})
-        return still_open(self.engine, self.scorings[key], checked)
+            verdicts = [Verdict({"merchant": merchant}, since, True) for merchant, since in confirmed.values()]
+            ranking = run_detection(self.engine, with_verdicts(FOR_LEADS, verdicts))
+            self.scorings[key] = leads_in(ranking, self.segments)
+        return due_for_a_check(self.engine, self.scorings[key], checked)
 
     def _stopped(self, table: pl.DataFrame, confirmed: Confirmed) -> pl.DataFrame:
         days = pl.DataFrame(

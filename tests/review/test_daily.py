@@ -7,8 +7,8 @@ import cpc
 from cpc.bandits.greedy import Greedy
 from cpc.bandits.policies import POLICIES
 from cpc.bandits.protocol import Option
+from cpc.review.choosing import Chooser
 from cpc.review.leads import Lead
-from cpc.review.selection import Desk
 from tests.worlds import ROOT
 
 
@@ -68,9 +68,9 @@ def test_a_bad_verdict_is_named_by_its_row(queue, lines, message):
 
 
 def test_the_list_holds_within_a_day_and_moves_between_days():
-    offered, desk = leads([0.99, *np.linspace(0.3, 0.1, 20)]), Desk(5, 0.05, 0)
+    offered, chooser = leads([0.99, *np.linspace(0.3, 0.1, 20)]), Chooser(5, 0.05, 0)
     lists = [
-        tuple(lead.merchant for lead in desk.choose(offered, Greedy(), date(2026, 1, day)))
+        tuple(lead.merchant for lead in chooser.choose(offered, Greedy(), date(2026, 1, day)))
         for day in (1, 1, *range(2, 12))
     ]
     assert lists[0] == lists[1]
@@ -78,9 +78,9 @@ def test_the_list_holds_within_a_day_and_moves_between_days():
 
 
 def test_one_town_does_not_fill_the_list_and_budget_may_go_unspent():
-    chosen = Desk(5, 0.05, 0).choose(
+    chosen = Chooser(5, 0.05, 0).choose(
         leads([0.4] * 8 + [0.2] * 2 + [0.001] * 5, lambda number: max(number, 7)), Greedy(), date(2026, 1, 1)
     )
     assert sum(int(lead.merchant) < 8 for lead in chosen) == 2
     assert len(chosen) <= 5
-    assert not Desk(5, 0.05, 0).choose(leads([0.01] * 5), Greedy(), date(2026, 1, 1))
+    assert not Chooser(5, 0.05, 0).choose(leads([0.01] * 5), Greedy(), date(2026, 1, 1))

@@ -1,0 +1,204 @@
+"""Brings the book's purchases up to date with the input, and defines `loaded` on them as `detect` would."""
+
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cpc.book.purchases.arrivals import take_stock
+from cpc.book.purchases.copies import Copier
+from cpc.book.purchases.inventory import IDS, WEEK, Inventory, own_column
+from cpc.book.purchases.own_columns import StoredExport
+from cpc.book.purchases.stored import ids_by_role, read_parquet, stored_table
+from cpc.book.purchases.weeks import WeekMaker
+from cpc.book.storage import DATABASE, Book
+from cpc.engine.base import Engine, is_spark_frame
+from cpc.errors import CpcError, require
+from cpc.ingest.claims.matching import POSTING_DAYS
+from cpc.ingest.claims.reading import Claims
+from cpc.ingest.columns.staging import Staged, mentioned
+from cpc.ingest.columns.table import check_parts_agree
+from cpc.ingest.columns.vocabulary import sql_name
+from cpc.ingest.export_rows import Export
+from cpc.ingest.intake import Intake
+from cpc.ingest.long_numbers import long_numbers
+from cpc.ingest.options import Reading
+from cpc.ingest.period import STRAY_GAP_DAYS, period_in, without_strays
+from cpc.ingest.sources.finding import find_files
+from cpc.ingest.transactions import Loading, files_set_apart, with_worlds_claims
+from cpc.ingest.values.ids import check_masks, check_zeros
+from cpc.masking import LongNumbers
+from cpc.progress import notice
+from cpc.tables import day_number, to_date
+from cpc.text import counted
+
+_FEW_FRAUDS = 10  # of which half may be withdrawn in a day
+
+
+@dataclass
+class Purchases:
+    """`load` takes the place of `load_transactions`."""
+
+    book: Book
+    horizon: int  # days
+    as_of: date | None
+    reread: bool  # forget the purchases in the book, and read all of the input
+    files_read: int = 0
+    first_day: int = 0  # within the horizon
+    inventory: Inventory = field(default_factory=Inventory)
+
+    def load(self, engine: Engine, source: Any, reading: Reading) -> tuple[Intake, LongNumbers, Export]:
+        worker, reading, notes = engine.reader, with_worlds_claims(source, reading), list[str]()
+        ids = self._read_new_files(worker, source, reading, notes)
+        require(self.inventory.held, f"{source} holds no transactions. Check the path.")
+        staged = stored_table(self.inventory, reading, "stored")
+        table = staged.table
+        for role in table.chosen:
+            check_parts_agree(table, role, notes)
+        others = {title: own_column(title) for title in mentioned(table, reading.where or "")}
+        by_role = {role: of_role for role, of_role in ids_by_role(ids).items() if role in table.chosen}
+        staged = replace(staged, others=others, ids=by_role)
+        check_masks(by_role["card"], table.title("card"), table.locate, notes)
+        check_zeros(by_role["card"], table.locate)
+        engine.titles = {sql_name(role): table.title(role) for role in table.chosen}
+        numbers = long_numbers(by_role, engine.titles)
+
+        WeekMaker(self.book, self.inventory, worker, staged).update()
+        intake = self._define_loaded(worker, staged, reading, notes)
+        self._check_frauds_remain(worker)
+        self.inventory.save(self.book)
+        self.book.put_table("ids", ids)
+        if worker is not engine:
+            engine.adopt("loaded")
+            engine.adopt("loaded_days")
+        return intake, numbers, StoredExport(worker, staged, self.book, self.inventory)
+
+    def _read_new_files(self, engine: Engine, source: Any, reading: Reading, notes: list[str]) -> pl.DataFrame:
+        """Store what is new, and drop what has passed the horizon. The result is the ids that remain."""
+        self.inventory = inventory = Inventory() if self.reread else Inventory.of(self.book)
+        known_until = self._last_day()
+        take_stock(inventory, self._paths(engine, source, reading, notes), notes)
+        self._forget_what_must_be_read_again(reading)
+        ids = self.book.table("ids", IDS) if inventory.held else IDS.to_frame()
+        copier = Copier(self.book, inventory, engine, reading, notes, ids)
+        unread = [file for file in inventory.files if not file.is_read]
+        is_first = not inventory.held
+        copier.copy(unread)
+        if is_first and inventory.held:
+            columns = stored_table(inventory, reading).table.titles()
+            notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
+        self._check_no_leap(known_until)
+
+        last_day = self._last_day() or 0
+        self.first_day = min(day_number(self.as_of or date.max), last_day) - self.horizon + 1
+        first_week = self.first_day // WEEK
+        # The horizon was lengthened, or the last day has moved back.
+        lacking = [
+            file
+            for file in inventory.files
+            if file.is_present and {day // WEEK for day in file.rows_by_day if day >= self.first_day} - set(file.copies)
+        ]
+        copier.copy(lacking)
+        self.files_read = len(unread) + len(lacking)
+        for file in inventory.files:
+            file.copies = {week: name for week, name in file.copies.items() if week >= first_week}
+        inventory.files = [file for file in inventory.files if file.is_present or file.copies]
+        return copier.ids.filter(pl.col("last_week") >= first_week).sort("role", "id")
+
+    def _paths(self, engine: Engine, source: Any, reading: Reading, notes: list[str]) -> list[Path]:
+        if isinstance(source, str | Path):
+            return find_files(source, notes, [*files_set_apart(reading), self.book.folder / DATABASE])
+        require(not is_spark_frame(source), "monitor can't read a Spark DataFrame. Write it as Parquet files first.")
+        engine.register("given_frame", source.collect() if isinstance(source, pl.LazyFrame) else source)
+        path = engine.scratch() / "the data frame"
+        engine.query("FROM given_frame").write_parquet(path)
+        return [path]
+
+    def _forget_what_must_be_read_again(self, reading: Reading) -> None:
+        """That is every file if the options have changed, and otherwise any whose copy has been deleted."""
+        inventory = self.inventory
+        options = str([reading.columns.given(), reading.where, reading.fraud_reports is None])
+        if options != inventory.options:
+            stale, cause = inventory.held, "The column options, --where or the use of --fraud-reports have changed"
+            inventory.options, inventory.date_order, inventory.zone = options, None, None
+        else:
+            stale = [f for f in inventory.held if not all(self.book.path(name).exists() for name in f.copies.values())]
+            cause = f"Some purchases are missing from {self.book.folder}"
+        gone = [file for file in stale if not file.is_present]
+        require(
+            not gone,
+            f"{cause}, and {counted(len(gone), 'file')} can't be read again, since the input no longer has them. Put "
+            "them back, or pass --reread to keep only the purchases that the input has now.",
+        )
+        for file in stale:
+            file.is_read, file.copies = False, {}
+        inventory.weeks = {week: made for week, made in inventory.weeks.items() if self.book.path(made.name).exists()}
+
+    def _last_day(self) -> int | None:
+        period = period_in(without_strays(self.inventory.days()))
+        return period.last_day if period else None
+
+    def _check_no_leap(self, known_until: int | None) -> None:
+        """One file with the wrong year would otherwise push all the rest past the horizon."""
+        days = without_strays(self.inventory.days())["day"]
+        if known_until is None or (later := days.filter(days > known_until)).is_empty():
+            return
+        gaps = later.diff().fill_null(later[0] - known_until)
+        for day in later.filter(gaps > STRAY_GAP_DAYS).head(1):
+            path = next(file.path for file in self.inventory.files if day in file.rows_by_day)
+            raise CpcError(
+                f"{path} has purchases on {to_date(day)}, months after the book's last day, {to_date(known_until)}. "
+                "Check its dates. If they are right, pass --reread.",
+            )
+
+    def _define_loaded(self, engine: Engine, staged: Staged, reading: Reading, notes: list[str]) -> Intake:
+        weeks = self.inventory.weeks.values()
+        engine.define(
+            "stored",
+            f"""SELECT *, (CAST(file_index AS BIGINT) << 40) + file_row_number AS row_id, false AS is_header
+                FROM {read_parquet(self.book, (week.name for week in weeks))}
+                WHERE happened >= DATE '{to_date(self.first_day)}'""",
+        )
+        repeats = sum(week.repeats for week in weeks)
+        rows = engine.count("stored") + repeats
+        intake = Intake(staged.table.titles(), len(self.inventory.held), rows, rows, assumptions=notes)
+        intake.leave_out("repeated_transaction", repeats)
+        last_day = self._last_day() or 0
+        loading = _LoadingFromBook(engine, staged, reading, intake, "stored")
+        loading.days, loading.as_of = (to_date(self.first_day), to_date(last_day)), self.as_of
+        loading.read_labels()
+        loading.add_claims()
+        loading.apply_where()
+        loading.standardise()
+        loading.decide_period()
+        return intake
+
+    def _check_frauds_remain(self, engine: Engine) -> None:
+        """A file with only today's claims would make every case fade."""
+        counts = engine.query("SELECT day, count(*) FROM loaded WHERE fraud GROUP BY day ORDER BY day")
+        before = sum(count for day, count in self.inventory.frauds_by_day.items() if day >= self.first_day)
+        self.inventory.frauds_by_day = dict(counts.rows())
+        now = sum(self.inventory.frauds_by_day.values())
+        require(
+            before < _FEW_FRAUDS or now >= before / 2,
+            f"The last run had {counted(before, 'fraud')}, and this one would have only {now:,}. Give --fraud-reports "
+            "all the claims so far, as one file or a folder. If the others were withdrawn, pass --reread.",
+        )
+
+
+class _LoadingFromBook(Loading):
+    days: tuple[date, date]  # the first and last of the purchases in the book
+    as_of: date | None
+
+    def read_claims(self) -> Claims:
+        """Claims on purchases past the horizon, or on those yet to arrive, are not claims that fail to match."""
+        claims, (first, last) = super().read_claims(), self.days
+        happened, reported = pl.col("happened").dt.date(), pl.col("reported_at").dt.date()
+        has_passed = (happened < first) | (reported < first)
+        has_arrived = (happened <= last).fill_null(False)
+        is_to_come = (happened > last + timedelta(POSTING_DAYS)) | (
+            ~has_arrived & (reported > (self.as_of or date.max))
+        )
+        return replace(claims, rows=claims.rows.filter(~has_passed.fill_null(False), ~is_to_come.fill_null(False)))

@@ -1,0 +1,35 @@
+"""The export's own columns for the evidence, from the book's copies, so that no file is read twice."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from cpc.book.purchases.inventory import Inventory, own_column
+from cpc.book.purchases.stored import read_parquet
+from cpc.book.storage import Book
+from cpc.engine.base import identifier, select_list
+from cpc.ingest.columns.vocabulary import sql_name
+from cpc.ingest.export_rows import Export
+
+
+@dataclass(frozen=True)
+class StoredExport(Export):
+    """A column that plays a role has the value that cpc read, such as an ISO time. The others are as written."""
+
+    book: Book
+    inventory: Inventory
+
+    def _rows_of(self, ids: list[pl.Series], own: dict[str, str], keys: list[str]) -> str:
+        copies = read_parquet(self.book, (name for file in self.inventory.held for name in file.copies.values()))
+        self.engine.define("copies", f"FROM {copies}")
+        stored = self.engine.columns("copies")
+        by_role = {title: sql_name(role) for role, titles in self.staged.table.chosen.items() for title in titles}
+        columns = {key: key for key in keys if key in stored}
+        for title, name in own.items():
+            column = by_role.get(title, own_column(title))
+            columns[name] = f"CAST({identifier(column) if column in stored else 'NULL'} AS VARCHAR)"
+        wanted = []
+        for of_role in ids:
+            self.engine.register(f"cited_{of_role.name}", of_role.drop_nulls().unique().to_frame("id"))
+            wanted.append(f"CAST({of_role.name} AS VARCHAR) IN (SELECT id FROM cited_{of_role.name})")
+        return f"SELECT {select_list(columns)} FROM copies WHERE {' AND '.join(wanted)}"

@@ -1,0 +1,100 @@
+"""What the analyst tells the book: verdicts, notes and reissued cards. Each function returns what it did, in words."""
+
+from typing import Any
+
+from cpc.book.cards import add_reissued, read_reissued, reissued_cards
+from cpc.book.case_files import CaseFile
+from cpc.book.records import Case, LastRun, RecordedVerdict, add_verdict, load_verdicts
+from cpc.book.storage import Book
+from cpc.detection import wording
+from cpc.engine.base import Engine
+from cpc.errors import CpcError, require
+from cpc.masking import masked
+from cpc.text import counted
+
+
+def numbered(cases: list[Case], number: int) -> Case:
+    held = f"Its cases are numbered 1 to {len(cases)}." if cases else "It has none yet."
+    require(1 <= number <= len(cases), f"The book has no case {number}. {held}")
+    return cases[number - 1]
+
+
+def at_merchant(cases: list[Case], leads: list[wording.Row], merchant: str) -> Case | wording.Row:
+    """The case with this id or name, or else the lead."""
+
+    def is_named(suspect: wording.Row) -> bool:
+        if suspect["kind"] == "group":
+            names = [suspect["group"], suspect["group_name"]]
+        else:
+            names = [*suspect["merchants"], suspect["name"]]
+        return merchant.strip().casefold() in [name.casefold() for name in filter(None, [*names, *masked(names)])]
+
+    found_cases = [case for case in cases if is_named(case.suspect)]
+    if len(found_cases) > 1:
+        numbers = wording.series([str(case.number) for case in found_cases])
+        raise CpcError(f"Cases {numbers} are all at '{merchant}'. Give the case's number in place of --at.")
+    if found_cases:
+        return found_cases[0]
+    found = [lead for lead in leads if is_named(lead)]
+    require(
+        found,
+        f"'{merchant}' is neither a case nor one of the last run's {counted(len(leads), 'suspect')}. Give an id or a "
+        "name as `cpc monitor` shows it. For a tip on another merchant, use `cpc check`.",
+    )
+    labels = wording.series([wording.suspect_label(lead) for lead in found], most=5)
+    require(len(found) == 1, f"'{merchant}' fits {labels}. Give the merchant's id.")
+    return found[0]
+
+
+def record_verdict(book: Book, case: Case, is_confirmed: bool, note: str, last_run: LastRun) -> str:
+    status = "confirmed" if is_confirmed else "cleared"
+    if case.status == status:
+        return f"Case {case.number} was {status} already. {add_note(case, note, last_run) if note else ''}".strip()
+    evidence = case.suspect
+    if case.status == "confirmed":  # its probability has been 1 since then, which is no evidence to learn from
+        evidence = next(verdict.suspect for verdict in load_verdicts(book) if verdict.case == case.number)
+    day = last_run.day
+    add_verdict(
+        book, RecordedVerdict(case=case.number, suspect=evidence, day=day, is_confirmed=is_confirmed, note=note)
+    )
+    case.status = "confirmed" if is_confirmed else "cleared"
+    case.confirmed_as = case.suspect if is_confirmed else None
+    case.log(day, case.status, note)
+    effect = "keep tracking its victims and cards" if is_confirmed else "look for another source of its victims"
+    return f"Case {case.number} is {status}. The next run of cpc monitor will {effect}."
+
+
+def clear_lead(book: Book, lead: wording.Row, note: str, last_run: LastRun) -> str:
+    verdict = RecordedVerdict(case=None, suspect=lead, day=last_run.day, is_confirmed=False, note=note)
+    if verdict not in load_verdicts(book):
+        add_verdict(book, verdict)
+    return f"Cleared {wording.suspect_label(lead)}. It will be listed again only if its victims double."
+
+
+def open_case(cases: list[Case], lead: wording.Row, last_run: LastRun) -> Case:
+    cases.append(case := Case(number=len(cases) + 1, suspect=lead))
+    case.log(last_run.day, "opened", "It was a lead, and not yet an alert.")
+    return case
+
+
+def add_note(case: Case, note: str, last_run: LastRun) -> str:
+    if case.history[-1].note != note:
+        case.log(last_run.day, "note", note)
+    return f"The note is in the history of case {case.number}."
+
+
+def record_reissued(
+    book: Book, engine: Engine, source: Any, cases: list[Case], last_run: LastRun, notes: list[str]
+) -> str:
+    """A reissued card leaves the list of every case."""
+    listed = read_reissued(engine, source, notes)
+    new = set(listed.ours) - reissued_cards(book)
+    add_reissued(book, sorted(new), last_run.day)
+    for case in cases:
+        if count := len(new.intersection(CaseFile.load(book, case.number).cards["card"])):
+            case.log(last_run.day, "reissued", f"{counted(count, 'card')}.")
+    if again := len(listed.ours) - len(new):
+        notes.append(f"Recorded as reissued before: {counted(again, 'card')}.")
+    if listed.others:
+        notes.append(f"Not in the book's purchases, and so not recorded: {counted(listed.others, 'card')}.")
+    return f"Recorded {counted(len(new), 'card')} as reissued."
