@@ -30,5 +30,8 @@ def _show(result: Check) -> None:
     say(result.conclusion, "bold")
     if result.suspect["alert"] and (pattern := wording.pattern(result.suspect)):
         say(pattern)
-    say_stakes(result)
+    if result.ranking.leaks.is_empty():
+        say(result.stakes.advice)
+    else:
+        say_stakes(result)
     say_what_was_read(result)

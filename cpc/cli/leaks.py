@@ -25,7 +25,7 @@ LEAK_OPTIONS = {
 
 def say_stakes(result: Detection) -> None:
     stakes = result.stakes
-    if result.ranking.details and (len(result.ranking.leaks) or stakes.reissue):
+    if result.ranking.details:
         say(f"{_money_at_stake(stakes)} {stakes.advice}")
 
 

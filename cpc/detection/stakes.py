@@ -57,7 +57,7 @@ class Stakes:
             )
         if self.watch:
             return f"Watch {counted(self.watch, 'card')}. None is likely to lose more than a new card would cost."
-        return "No card needs reissuing: no exposed card is still in use and free of fraud."
+        return "No card needs reissuing."
 
 
 def money(amounts: Money) -> str:

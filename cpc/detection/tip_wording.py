@@ -11,8 +11,8 @@ _LOWERED = 0.5  # of the prior: below this, the data speaks against the tip
 def conclusion(tip: Tip, answer: Answer) -> str:
     row = answer.ranking.suspects.row(0, named=True)
     verdict = _on_merchant(tip, row) if tip.cards is None else _on_cards(tip, row, answer.common_point)
-    missed = _missed(answer.missed) if answer.missed else ""
-    return " ".join(filter(None, [verdict, missed, *answer.remarks]))
+    missed = _missed(answer.missed, tip) if answer.missed else ""
+    return " ".join(filter(None, [verdict, _other_causes(answer), missed, *answer.remarks]))
 
 
 def leaks_elsewhere(count: int) -> str:
@@ -69,15 +69,21 @@ def _doubtful(tip: Tip, row: Row, claim: str) -> str:
     return f"No clear sign {claim} ({odds}, from {wording.percent(tip.prior)} on the tip alone)."
 
 
-def _missed(missed: Missed) -> str:
+def _other_causes(answer: Answer) -> str:
+    titles = answer.ranking.findings["kind"].unique(maintain_order=True).replace(wording.FINDING_TITLES)
+    sentences = [f"A finding that is no leak: {title[0].lower()}{title[1:]}." for title in titles]
+    if answer.explained:
+        sentences.insert(0, f"Other causes, such as a leak elsewhere, explain about {answer.explained:,} of them.")
+    return " ".join(sentences)
+
+
+def _missed(missed: Missed, tip: Tip) -> str:
+    leak = "A leak" if tip.is_dated or tip.cards is not None else f"A leak of {counted(missed.days, 'day')}"
+    cards = counted(missed.cards, "exposed card")
     if missed.share >= 1:
-        return "There are too few cards, or too little time has passed, to rule out a leak of any size."
-    sentence = (
-        f"A leak with up to {counted(missed.victims, 'victim')} among {counted(missed.cards, 'exposed card')} "
-        f"({missed.share:.{0 if missed.share >= 0.02 else 1}%}) could have been missed"
-    )
+        return f"{leak} could have been missed even if thieves use every card: with {cards}, the data can't tell yet."
+    share = f"{missed.share:.0%}" if missed.share >= 0.02 else f"{missed.share:.1%}"
+    sentence = f"{leak} with up to {counted(missed.victims, 'victim')} among {cards} ({share}) could have been missed"
     if missed.unseen_after:
-        return (
-            f"{sentence}, and so could a larger one after {missed.unseen_after}, whose fraud is mostly still to come."
-        )
+        return f"{sentence}, and so could a larger one after {missed.unseen_after}, whose fraud is still coming in."
     return f"{sentence}."

@@ -39,13 +39,15 @@ class Missed:
         victims: How many victims it would have in the end.
         cards: How many cards it would have exposed.
         share: The victims as a share of those cards. At 1, the data rules out no leak at all.
-        unseen_after: A leak after this day could be of any size, since most of its fraud would not be known yet.
-            None where the dates checked end before that.
+        days: How long it would have lasted: the dates checked, or a usual leak's length if there were none.
+        unseen_after: A later leak could be larger, since much of its fraud would not be known yet. None where the
+            tip gave dates.
     """
 
     victims: int
     cards: int
     share: float
+    days: int
     unseen_after: date | None
 
 
@@ -69,4 +71,5 @@ class Answer:
     ranking: Ranking  # with the one suspect that was asked about
     missed: Missed | None = None  # where the suspect is no alert
     common_point: CommonPoint | None = None  # for a list of cards that has one
+    explained: int = 0  # where it is no alert: the victims that other causes account for
     remarks: list[str] = field(default_factory=list)  # sentences that belong in the conclusion

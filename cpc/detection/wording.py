@@ -77,6 +77,8 @@ def _group_label(row: Row) -> str:
     if not leaking:
         return group
     counts = f"{leaking:,} of its {members:,} merchants" if members else counted(leaking, "merchant")
+    if leaking == members:
+        counts = f"all {members:,} of its merchants"
     return f"{group} ({counts})"
 
 

@@ -31,14 +31,14 @@ def ranged(interval: Row | None, layout: str = ".2f") -> str:
     )
 
 
-def suspects_table(suspects: pl.DataFrame) -> Table:
+def suspects_table(suspects: pl.DataFrame, with_ids: bool = True) -> Table:
     """A score is shown only where there is no probability to say the same more plainly."""
     headers = [">#", "suspect", "id", "", ">probability", ">score", "leak window", ">exposed", ">victims", ">expected"]
     return headers, [
         [
             str(row["rank"]),
             wording.short_label(row),
-            _ids(row),
+            _ids(row) if with_ids else "",
             "ALERT" if row["alert"] else "known" if row["known"] else "",
             "" if row["probability"] is None else short_percent(row["probability"]),
             _score(row["score"]) if row["probability"] is None else "",

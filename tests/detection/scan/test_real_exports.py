@@ -37,7 +37,7 @@ def test_entry_modes_find_a_skimmer_that_all_rows_hide(pump):
     result = cpc.detect(pump)
     (alert,) = result.alerts.to_dicts()
     assert (alert["merchant"], alert["entry_modes"], alert["followed_by"]) == ("60", "swipe", "counterfeit")
-    assert "swiped cards, then counterfeit fraud" in result.conclusion
+    assert "swiped cards, then counterfeit fraud" in result.report()
     assert result.to_dict()["suspects"][0]["entry_modes"] == ["swipe"]
     swiped = visitors(pump.filter(entry_mode="swipe"), 60, alert["window_start"], alert["window_end"])
     assert alert["exposed_cards"] == pytest.approx(len(swiped), abs=1)

@@ -55,6 +55,8 @@ def test_an_innocent_merchant_is_not_blamed_for_the_victims_of_a_leak_elsewhere(
     assert checked.suspect["fraud_cards"] == victims_after_visit(rows, visits) == len(checked.evidence)
     assert any("1 possible leak elsewhere" in note for note in checked.notes)
     assert checked.to_dict()["alerts"] == []
+    from_the_leak = set(rows.filter("fraud")["card"]) & set(visitors(rows, 3)["card"]) & set(visits["card"])
+    assert f"explain about {len(from_the_leak)} of them" in checked.conclusion
 
 
 def test_a_tip_with_the_wrong_dates_is_pointed_to_the_right_ones(rows):
@@ -67,7 +69,7 @@ def test_where_the_data_says_nothing_the_probability_stays_at_the_prior(clean):
     last_day = clean["timestamp"].max().date()
     checked = cpc.check(clean, at=30, from_=last_day, to=last_day, prior=0.3)
     assert checked.suspect["probability"] == pytest.approx(0.3, abs=0.02)
-    assert "rule out a leak of any size" in checked.conclusion
+    assert "missed even if thieves use every card" in checked.conclusion
 
 
 def test_a_leak_well_above_the_size_that_could_be_missed_is_found(clean):
@@ -118,8 +120,11 @@ def test_a_list_of_cards_points_to_its_merchant_before_any_fraud(clean):
 def test_a_list_from_some_of_a_groups_merchants_names_those(clean):
     rows = clean.with_columns(processor=pl.col("merchant") % 3)
     cards = pl.concat(visitors(rows, merchant) for merchant in (21, 27, 33, 36))["card"].unique().to_list()
-    suspect = cpc.check(rows, card_list=cards).suspect
+    checked = cpc.check(rows, card_list=cards)
+    suspect = checked.suspect
     assert (suspect["group"], sorted(suspect["merchants"])) == ("0", ["21", "27", "33", "36"])
+    for card, merchant in checked.cards_at_risk.select("card", "merchant").cast(int).rows():
+        assert card in visitors(rows, merchant)["card"]
 
 
 def test_the_busiest_cards_have_no_merchant_in_common(clean, tmp_path):

@@ -31,6 +31,7 @@ def cards_at_risk(
             {
                 "number": intervals.card[exposure.interval[rows]],
                 "tick": tick,
+                "shop": exposure.shop[rows],
                 "in_window": np.isin(rows, fit.exposed),
                 "exposed": exposed,
                 "chance": probability * exposed * chance,
@@ -40,13 +41,14 @@ def cards_at_risk(
         .agg(
             pl.col("in_window").any(),
             pl.sum("chance"),
-            tick=pl.col("tick").sort_by("in_window", "exposed", "tick").last(),
+            pl.col("tick", "shop").sort_by("in_window", "exposed", "tick").last(),
         )
         .filter(pl.col("in_window") | (pl.col("chance") * loss > settings.reissue_cost))
     )
     is_worth_it = pl.col("expected_loss") > settings.reissue_cost
     cards = cards.select(
         card=portfolio.cards["card"].gather(cards["number"]),
+        shop="shop",
         exposed_on=portfolio.timeline.dates(cards["tick"].to_numpy()),
         fraud_chance=pl.col("chance").round(4),
         expected_loss=(pl.col("chance") * loss).round(2),

@@ -8,6 +8,7 @@ import polars as pl
 from cpc.detection.protocol import CARDS_AT_RISK, LeakDetails, Settings
 from cpc.detection.scan.causes.leak import Leak, captured
 from cpc.detection.scan.data.portfolio import Portfolio
+from cpc.detection.scan.data.sites import Sites
 from cpc.detection.scan.data.visits import read_visits
 from cpc.detection.scan.model.background import Background, total_by_tick
 from cpc.detection.scan.model.exposure import Exposure
@@ -16,7 +17,7 @@ from cpc.detection.scan.results.cards_at_risk import cards_at_risk
 from cpc.detection.scan.results.counts import outcomes
 from cpc.detection.scan.results.evidence import Victims
 from cpc.detection.scan.search.assessment import Assessment
-from cpc.tables import conform
+from cpc.tables import Array, conform
 
 _CHARTED_TICKS = 45  # on either side of the window
 _SHOWN = 8
@@ -53,8 +54,7 @@ def leak_details(
     scores = pl.DataFrame([one[1:] for one in displaced], {"score_before": float, "score_after": float}, orient="row")
     shops = sites.labels(fit.shops)["merchant"].to_list()
     cards = cards_at_risk(fit, assessment.probability, losses, portfolio, settings).cast({"card": pl.String})
-    merchant, name = sites.labels(fit.shops[:1]).select("merchant", "name").row(0)
-    cards = cards.with_columns(merchant=pl.lit(merchant), name=pl.lit(name, pl.String), rank=rank)
+    cards = cards.hstack(_exposed_at(cards["shop"].to_numpy(), fit, sites)).with_columns(rank=rank)
     if settings.card_status is not None:
         cards = cards.join(settings.card_status.filter("closed"), on="card", how="anti", maintain_order="left")
     details = LeakDetails(
@@ -70,6 +70,13 @@ def leak_details(
         currency=cards["currency"][0] if len(cards) else None,
     )
     return details, conform(cards, CARDS_AT_RISK)
+
+
+def _exposed_at(shops: Array, fit: Fit, sites: Sites) -> pl.DataFrame:
+    """The merchant and name for each card: in a group's leak the one where it was used, and otherwise the suspect's."""
+    assert fit.cause.site is not None
+    is_own = np.isin(shops, fit.shops) & (sites.kind(fit.cause.site) == "group")
+    return sites.labels(np.where(is_own, shops, fit.shops[0]))
 
 
 def _history(fit: Fit, victims: pl.DataFrame, portfolio: Portfolio, background: Background) -> pl.DataFrame:

@@ -72,6 +72,8 @@ def list_evidence(victims_by_rank: dict[int, Victims], portfolio: Portfolio) -> 
     leaking = pl.concat(one.units.cast(pl.String).with_columns(rank=rank) for rank, one in victims_by_rank.items())
     purchases = (
         rows.filter(~pl.col("fraud"))
+        # Of one day's rows the largest is the purchase, where another is its pre-authorisation.
+        .sort("declined", "amount", descending=[False, True], nulls_last=[False, True], maintain_order=True)
         .join(cards.select("victim", "rank"), on="victim", maintain_order="left")
         .join(leaking, on=["rank", *keys], how="semi", nulls_equal=True, maintain_order="left")
         .unique("victim", keep="first")

@@ -20,7 +20,7 @@ from cpc.detection.scan.search.assessment import Assessment
 from cpc.detection.scan.search.rounds import Search
 from cpc.detection.scan.tips.common_point import CommonPoints, Point
 from cpc.detection.scan.tips.missed import largest_missed
-from cpc.detection.scan.tips.stated import AsStated, log_odds, stated_ticks
+from cpc.detection.scan.tips.stated import AsStated, explained_victims, log_odds, stated_ticks, without_estimates
 from cpc.detection.tips import Answer, CommonPoint, Tip
 from cpc.errors import require
 from cpc.tables import SUSPECTS, Array, conform
@@ -61,12 +61,19 @@ def check_cards(tip: Tip, search: Search, settings: Settings) -> Answer:
     listed = Listed(Assessment(fit, beside, log_odds(tip.prior) + every.log_factor, True), was_asked_about=True)
     ranking = report_leaks([listed], portfolio, search.selection.model.background, settings)
     elsewhere = sum(one.cause.kind == "leak" for one in accepted if one not in same)
-    ranking = replace(ranking, notes=[tip_wording.leaks_elsewhere(elsewhere)] if elsewhere else [])
+    (details,) = ranking.details
+    ranking = replace(
+        without_estimates(ranking),
+        details=[replace(details, by_visit_day=details.by_visit_day.clear())],  # only listed cards' visits were read
+        notes=[tip_wording.leaks_elsewhere(elsewhere)] if elsewhere else [],
+    )
     missed = None if listed.is_alert else largest_missed(exposure, windows, grid, beside, portfolio)
+    explained = 0 if listed.is_alert else explained_victims(fit, beside)
     if not point:
-        return Answer(_without_a_place(ranking), missed)
+        return Answer(_without_a_place(ranking), missed, explained=explained)
     inside = point.visits.card[(point.start <= point.visits.tick) & (point.visits.tick <= point.end)]
-    return Answer(ranking, missed, CommonPoint(point.listed, round(point.expected, 2), len(np.unique(inside))))
+    common_point = CommonPoint(point.listed, round(point.expected, 2), len(np.unique(inside)))
+    return Answer(ranking, missed, common_point, explained)
 
 
 def _is_same_breach(fit: Fit, is_listed: Array, model: Model) -> bool:
@@ -126,5 +133,5 @@ def _without_a_place(ranking: Ranking) -> Ranking:
         suspects=conform(ranking.suspects.select(_ABOUT_THE_CARDS), SUSPECTS),
         evidence=conform(ranking.evidence.drop(purchase), EVIDENCE).sort("first_fraud_at", "card"),
         cards_at_risk=conform(ranking.cards_at_risk.drop("merchant", "name", "exposed_on"), CARDS_AT_RISK),
-        details=[replace(details, shops=[], by_visit_day=details.by_visit_day.clear())],
+        details=[replace(details, shops=[])],
     )

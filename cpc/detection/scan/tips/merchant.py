@@ -7,8 +7,10 @@ these dates. All else is as in the search: the tip must win its victims from oth
 import copy
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from cpc.detection import tip_wording
 from cpc.detection.protocol import Settings
@@ -21,12 +23,20 @@ from cpc.detection.scan.model.grids import Grid
 from cpc.detection.scan.model.hazards import Fit
 from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.model.unsearched import EveryHypothesis
+from cpc.detection.scan.results.findings import list_findings
 from cpc.detection.scan.results.listing import Listed, list_known, report_leaks
 from cpc.detection.scan.results.suspects import describe, ranked_leaks
 from cpc.detection.scan.search.assessment import Assessment, assess
 from cpc.detection.scan.search.rounds import Search
 from cpc.detection.scan.tips.missed import largest_missed
-from cpc.detection.scan.tips.stated import AsStated, log_odds, stated_grid, stated_ticks
+from cpc.detection.scan.tips.stated import (
+    AsStated,
+    explained_victims,
+    log_odds,
+    stated_grid,
+    stated_ticks,
+    without_estimates,
+)
 from cpc.detection.tips import Answer, Tip
 from cpc.errors import require
 from cpc.tables import Array
@@ -35,48 +45,75 @@ _MOST_TERMINALS = 24  # the busiest, at a merchant with more
 _LIKELY_ENOUGH = 0.5
 
 
+class _Reading(NamedTuple):
+    """One way in which the tip may be true."""
+
+    assessment: Assessment
+    remarks: tuple[str, ...] = ()
+
+
 def check_merchant(tip: Tip, site: int, search: Search, settings: Settings) -> Answer:
     portfolio, selection = search.portfolio, search.selection
     ticks = stated_ticks(tip, portfolio)
-    all_visits = [_during(visits, *ticks) for visits in read_visits(portfolio, _sites_within(site, search))]
-    visits = all_visits[0]
-    require(
-        len(visits) > 0,
-        f"The data has no legitimate purchase at '{tip.merchant}'{' on those dates' if tip.is_dated else ''}, so "
-        f"there is nothing to check.{_trading_days(site, search) if tip.is_dated else ''}",
-    )
-    grid = stated_grid(tip, ticks, selection.candidates.leak_grid)
-    causes = _tip_causes(tip, [one for one in all_visits if len(one)], grid, search)
+    all_visits = _read_visits(tip, site, ticks, search)
+    visits, grid = all_visits[0], stated_grid(tip, ticks, selection.candidates.leak_grid)
+    causes = _tip_causes(tip, all_visits, grid, search)
     selection.enter(causes)
     search.run()
-    judged = [_at_stated_prior(one, causes) for one in assess(selection) if one.fit.cause.kind == "leak"]
+    judged = assess(selection)
+    leaks = [_at_stated_prior(one, causes) for one in judged if one.fit.cause.kind == "leak"]
+    here = [one for one in leaks if one.is_accepted and _is_at(one.fit, visits)]
+    elsewhere = sum(one.log_odds > 0 for one in leaks if one.is_accepted and not _is_at(one.fit, visits))
 
-    # What is accepted at this merchant is the tip's own leak, or one at other dates. Neither is a rival.
-    here = [one for one in judged if one.is_accepted and _is_at(one.fit, visits)]
+    # A leak that was accepted here on these dates is the tip's own, so it is no rival.
     beside = selection.without(one.fit for one in here if _share_within(one.fit, ticks) > _LIKELY_ENOUGH)
     every = EveryHypothesis(Likelihood(Exposure.of(visits, beside.intervals), grid), beside)
     as_stated = Assessment(AsStated.over(ticks, causes[0], every.posterior), beside, 0, False)
+    readings = [_alone(tip, causes, leaks, every, as_stated)]
+    readings += [_as_part_of(one, tip, ticks, as_stated, search) for one in here if one.fit.cause not in causes]
+    best = max(readings, key=lambda reading: reading.assessment.log_odds)
+    listed = _to_list(best.assessment, as_stated, tip, ticks, search)
 
-    answers = [(_alone(tip, causes, judged, every, as_stated), "")]
-    answers += [_as_part_of(one, tip, ticks, as_stated, search) for one in here if one.fit.cause not in causes]
-    best, remark = max(answers, key=lambda answer: answer[0].log_odds)
-    listed = Listed(best if best.log_odds > 0 else replace(as_stated, log_odds=best.log_odds), was_asked_about=True)
-    for known in list_known(search)[0]:
-        if _is_at(known.assessment.fit, visits) and _overlaps(known.assessment.fit, ticks) and not listed.is_alert:
-            listed, remark = known, ""
-    if listed.is_alert and listed.assessment.is_accepted:
-        listed = replace(listed, assessment=_dated(listed.assessment, tip, ticks, search))
-
-    is_believed = listed.is_alert or bool(listed.known_rows)
-    remarks = [remark] if remark and is_believed else []
-    remarks += [_on_other_dates(one, search) for one in here if one.log_odds > 0 and _runs_beyond(one.fit, ticks)]
-    elsewhere = sum(one.log_odds > 0 for one in judged if one.is_accepted and not _is_at(one.fit, visits))
     ranking = report_leaks([listed], portfolio, selection.model.background, settings)
     ranking = replace(ranking, notes=[tip_wording.leaks_elsewhere(elsewhere)] if elsewhere else [])
-    if is_believed:
-        return Answer(ranking, remarks=remarks)
+    remarks = [_on_other_dates(one, search) for one in here if one.log_odds > 0 and _runs_beyond(one.fit, ticks)]
+    if listed.known_rows:
+        return Answer(ranking)
+    if listed.is_alert:
+        if tip.last_day and ticks[1] < portfolio.today:  # the dates checked are over, even if the leak is not
+            ranking = replace(ranking, suspects=ranking.suspects.with_columns(still_open=False))
+        return Answer(ranking, remarks=[*best.remarks, *remarks])
+
+    findings = list_findings(judged, selection.model, search.outlets, portfolio)
+    findings = findings.filter(pl.col("merchant").is_in(portfolio.sites.ids_of(visits.shops)), pl.col("kind") != "wave")
+    ranking = replace(
+        without_estimates(ranking), findings=findings, cards_at_risk=ranking.cards_at_risk.filter(action="reissue")
+    )
     windows = np.array([ticks]) if tip.is_dated else _usual_windows(ticks, round(beside.priors.leak_length))
-    return Answer(ranking, largest_missed(every.likelihood.exposure, windows, grid, beside, portfolio), remarks=remarks)
+    missed = largest_missed(every.likelihood.exposure, windows, grid, beside, portfolio)
+    return Answer(ranking, missed, explained=explained_victims(as_stated.fit, beside), remarks=remarks)
+
+
+def _read_visits(tip: Tip, site: int, ticks: tuple[int, int], search: Search) -> list[Visits]:
+    """Those in the stated ticks: at the whole site, and then at each part of it that has any."""
+    all_visits = [_during(visits, *ticks) for visits in read_visits(search.portfolio, _sites_within(site, search))]
+    require(
+        len(all_visits[0]) > 0,
+        f"The data has no legitimate purchase at '{tip.merchant}'{' on those dates' if tip.is_dated else ''}, so "
+        f"there is nothing to check.{_trading_days(site, search) if tip.is_dated else ''}",
+    )
+    return [visits for visits in all_visits if len(visits)]
+
+
+def _to_list(best: Assessment, as_stated: Assessment, tip: Tip, ticks: tuple[int, int], search: Search) -> Listed:
+    """A new leak if one is believed, or else a known breach on these dates, or else the tip as it was stated."""
+    if best.log_odds > 0:
+        return Listed(_dated(best, tip, ticks, search) if best.is_accepted else best)
+    for known in list_known(search)[0]:
+        fit = known.assessment.fit
+        if np.isin(fit.shops, as_stated.fit.shops).any() and _overlaps(fit, ticks):
+            return known
+    return Listed(replace(as_stated, log_odds=best.log_odds), was_asked_about=True)
 
 
 def _sites_within(site: int, search: Search) -> list[int]:
@@ -120,22 +157,21 @@ def _at_stated_prior(one: Assessment, causes: list[Leak]) -> Assessment:
 
 def _alone(
     tip: Tip, causes: list[Leak], judged: list[Assessment], every: EveryHypothesis, as_stated: Assessment
-) -> Assessment:
+) -> _Reading:
     """The tip as a leak of its own. An accepted cause's odds already hold those of its other readings."""
     ours = [one for one in judged if one.fit.cause in causes]
     accepted = [one for one in ours if one.is_accepted]
     best = max(accepted, key=lambda one: one.log_odds, default=as_stated)
     parts = [best.log_odds] if accepted else [one.log_odds for one in ours]
-    return replace(best, log_odds=float(np.logaddexp.reduce([*parts, log_odds(tip.prior) + every.log_factor_left_out])))
+    parts.append(log_odds(tip.prior) + every.log_factor_left_out)
+    return _Reading(replace(best, log_odds=float(np.logaddexp.reduce(parts))))
 
 
-def _as_part_of(
-    leak: Assessment, tip: Tip, ticks: tuple[int, int], as_stated: Assessment, search: Search
-) -> tuple[Assessment, str]:
+def _as_part_of(leak: Assessment, tip: Tip, ticks: tuple[int, int], as_stated: Assessment, search: Search) -> _Reading:
     """The tip as a leak that the search found without it: over more days, or at a group that the merchant is in."""
     fit, shops, share = leak.fit, as_stated.fit.shops, _share_within(leak.fit, ticks)
     if np.isin(fit.shops, shops).all():
-        return leak if share > 1 - 1e-6 else replace(leak, log_odds=log_odds(leak.probability * share)), ""
+        return _Reading(leak if share > 1 - 1e-6 else replace(leak, log_odds=log_odds(leak.probability * share)))
 
     assert isinstance(fit.cause, Leak) and isinstance(as_stated.fit.cause, Leak)
     others = np.setdiff1d(fit.shops, shops)
@@ -150,12 +186,13 @@ def _as_part_of(
     posterior = EveryHypothesis(Likelihood(as_stated.fit.exposure, grid), leak.beside).posterior
     own = Assessment(AsStated.over(window, cause, posterior), leak.beside, 0, False)
     group = describe(leak, search.portfolio, leak.beside.background)
-    return replace(own, log_odds=log_odds(leak.probability * share * is_member)), tip_wording.part_of_wider_leak(group)
+    own = replace(own, log_odds=log_odds(leak.probability * share * is_member))
+    return _Reading(own, (tip_wording.part_of_wider_leak(group),))
 
 
 def _is_at(fit: Fit, visits: Visits) -> bool:
     """Whether the leak is at this site, or at a group that it is in."""
-    shops = fit.cause.visits.shops if isinstance(fit.cause, GroupLeak) and fit.cause.kind == "leak" else fit.shops
+    shops = fit.cause.visits.shops if isinstance(fit.cause, GroupLeak) else fit.shops
     return bool(np.isin(shops, visits.shops).any())
 
 

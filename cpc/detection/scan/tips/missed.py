@@ -15,15 +15,14 @@ from cpc.tables import Array
 
 _RULED_OUT = math.log(20)  # a size is ruled out where the data is 20 times as likely at another, or with no leak
 _INTENSITIES = np.geomspace(1e-5, 8, 100)
-_SEEN = 0.5  # a leak can be judged once this share of its fraud should be known
+_SEEN = 0.75  # a leak can be judged once this share of its fraud should be known
 
 
 def largest_missed(exposure: Exposure, windows: Array, grid: Grid, model: Model, portfolio: Portfolio) -> Missed:
-    """The worst case among these windows. Those that are too recent to judge count only where all are."""
-    horizon = _last_tick_seen(grid, model)
+    """The worst case among these windows. Those that are too recent to judge are left out, but for the first."""
+    horizon = max(_last_tick_seen(grid, model), windows[0, 1])
     unseen_after = portfolio.timeline.date(horizon) if windows[:, 1].max() > horizon else None
-    if (windows[:, 1] <= horizon).any():
-        windows = windows[windows[:, 1] <= horizon]
+    windows = windows[windows[:, 1] <= horizon]
     grid = Grid(windows, np.ones(len(windows)), grid.delays, _INTENSITIES, np.ones(len(_INTENSITIES)))
     gains = EveryHypothesis(Likelihood(exposure, grid), model).gains
 
@@ -36,7 +35,9 @@ def largest_missed(exposure: Exposure, windows: Array, grid: Grid, model: Model,
     cards = np.array([round(float(first_visits[exposure.within(*window)].sum())) for window in windows])
     worst = int((shares * cards).argmax())
     victims = math.ceil(shares[worst] * cards[worst])
-    return Missed(victims, int(cards[worst]), round(victims / cards[worst], 4) if victims else 1.0, unseen_after)
+    first, last = (portfolio.timeline.date(tick) for tick in windows[worst])
+    share = round(victims / int(cards[worst]), 4) if victims else 1.0
+    return Missed(victims, int(cards[worst]), share, (last - first).days + 1, unseen_after)
 
 
 def _last_tick_seen(grid: Grid, model: Model) -> int:
