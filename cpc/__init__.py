@@ -7,6 +7,7 @@ lazy from cpc.api.casework import case
 lazy from cpc.api.catalogue import scenarios
 lazy from cpc.api.checking import check
 lazy from cpc.api.detection import detect
+lazy from cpc.api.linking import links
 lazy from cpc.api.monitoring import monitor
 lazy from cpc.api.profiling import profile
 lazy from cpc.api.queueing import queue
@@ -25,6 +26,7 @@ __all__ = [
     "case",
     "check",
     "detect",
+    "links",
     "monitor",
     "profile",
     "queue",

@@ -29,13 +29,13 @@ def write_text(path: Path, text: str) -> None:
     path.write_text(text, encoding="utf-8", newline="\n")
 
 
-def write_file(path: Path, text: str, signature: str) -> None:
+def write_file(path: Path, content: str | bytes, signature: str) -> None:
     """Replace one file in a single step. An existing file must begin with `signature`, as cpc's own do."""
     check_file(path, signature)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_text(partial, text)
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
         partial.replace(path)
     except OSError as error:
         raise _not_written(path, error) from None

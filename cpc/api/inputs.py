@@ -15,6 +15,7 @@ from cpc.ingest.export_rows import Export
 from cpc.ingest.intake import Intake
 from cpc.ingest.options import Columns, Reading, load_mapping, save_mapping
 from cpc.ingest.transactions import load_transactions
+from cpc.linking.choice import LinkChoice
 from cpc.masking import LongNumbers, knowing, masked
 from cpc.progress import notice
 
@@ -62,6 +63,9 @@ class InputOptions(ComputeOptions, total=False):
     claims_columns: Mapping[str, str] | Sequence[str] | str | Path | None
     claims_where: str | None
     where: str | None
+    links: Source
+    no_links: bool
+    save_links: str | Path | None
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,7 @@ def open_input(
     """`other_files` are those that the run reads for another purpose, even if they lie among the input."""
     compute, reading = compute_from(options, InputOptions, source), _reading(options, other_files)
     reading = replace(reading, every_column=every_column, needs_fraud=needs_fraud)
+    linking = LinkChoice.of(options.get("links"), bool(options.get("no_links")), options.get("save_links"))
     with open_engine(compute) as engine:
         intake, numbers, export = load(engine, source, reading)
         define_transactions(engine, "loaded")
@@ -106,7 +111,10 @@ def open_input(
         settings |= {"fraud_reports": described(reading.fraud_reports), "where": reading.where}
         if reading.claims_where or reading.claims_columns.given():
             settings |= {"claims_columns": reading.claims_columns.given(), "claims_where": reading.claims_where}
+        if linking.is_off or linking.source is not None:
+            settings |= {"links": described(linking.source), "no_links": linking.is_off}
         with knowing(numbers):
+            linking.apply(engine, intake.assumptions)
             for note in intake.notes():
                 notice(note)
             yield Opened(engine, intake, reading.columns, masked(settings), numbers, export)
@@ -122,6 +130,7 @@ def _reading(options: InputOptions, other_files: Sequence[Source]) -> Reading:
     if path := options.get("columns"):
         saved, saved_claims = load_mapping(path)
         columns, claims = columns.over(saved), claims.over(saved_claims)
+    other_files = [*other_files, options.get("links"), options.get("save_links")]
     others = tuple(Path(file) for file in other_files if isinstance(file, str | Path))
     return Reading(
         columns, options.get("fraud_reports"), options.get("where"), claims, options.get("claims_where"), others

@@ -116,8 +116,14 @@ _READING = {
     "columns": optional("FILE", "Use a saved column mapping."),
     "save_columns": optional("FILE", "Save the column mapping."),
 }
+_LINKS = {
+    "save_links": optional("FILE", "Save which ids are one shop or brand, as .csv or .xlsx, to check and correct."),
+    "links": optional("FILE", "Use these links, as saved by --save-links and corrected."),
+    "no_links": switch("--no-links", "Take each merchant id alone: no linked ids, brands or facilitators."),
+}
 INPUT = {
     **under("Reading the input", _READING),
+    **under("Linking a shop's ids", _LINKS),
     **under("Columns, where cpc doesn't recognise them", _COLUMNS),
     **COMPUTE,
 }

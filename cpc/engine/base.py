@@ -55,6 +55,7 @@ class QueryError(CpcError):
 class Engine(ABC):
     compute: Compute
     titles: Mapping[str, str] = MappingProxyType({})  # what the input calls the columns of its transactions
+    links: pl.DataFrame | None = None  # between merchant ids, where the user gave them or switched linking off
 
     @abstractmethod
     def query(self, sql: str, step: str = "A query") -> pl.DataFrame: ...

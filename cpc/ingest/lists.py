@@ -20,8 +20,8 @@ from cpc.output import CONTROLS
 from cpc.tables import conform
 
 MAX_ROWS = 1_000_000
-_FORMAT_VERSION = 1
-_VERSION = {"format_version": ("formatversion",)}
+FORMAT_VERSION = 1
+VERSION_COLUMN = {"format_version": ("formatversion",)}
 KNOWN = pl.Schema(
     {
         "merchant": pl.String(),
@@ -55,7 +55,7 @@ _KNOWN = Form(
         "kind": ("kind",),
         "group_column": ("groupcolumn",),
         **_WINDOW,
-        **_VERSION,
+        **VERSION_COLUMN,
     },
     ("merchant",),
 )
@@ -76,7 +76,7 @@ _VERDICTS = Form(
         "merchant": _MERCHANT,
         "time": ("date", "(verdict|check|checked|review|reviewed)(at|on|date)?|day|time(stamp)?"),
         "verdict": ("verdict", "status|result|outcome|decision"),
-        **_VERSION,
+        **VERSION_COLUMN,
     },
     ("merchant", "time", "verdict"),
 )
@@ -84,7 +84,7 @@ _VERDICTS = Form(
 
 def read_known(source: Any, columns: Columns) -> pl.DataFrame:
     """Breaches already handled. Of a suspects.csv, only the alerts and the known breaches count."""
-    rows = _read(_KNOWN, source, columns)
+    rows = read_list(_KNOWN, source, columns)
     rows = rows.filter(pl.col("merchant").is_not_null())
     if "alert" in rows.columns:
         was_known = pl.col("known").cast(pl.String).str.to_lowercase() if "known" in rows.columns else pl.lit("")
@@ -115,7 +115,7 @@ def _check_windows(rows: pl.DataFrame) -> None:
 
 
 def read_verdicts(source: Any, columns: Columns) -> pl.DataFrame:
-    rows = _read(_VERDICTS, source, columns).with_columns(
+    rows = read_list(_VERDICTS, source, columns).with_columns(
         pl.col("verdict").cast(pl.String).str.strip_chars().str.to_lowercase()
     )
     rows = rows.filter(pl.any_horizontal(pl.col("merchant", "happened", "verdict").is_not_null()))
@@ -130,7 +130,7 @@ def read_verdicts(source: Any, columns: Columns) -> pl.DataFrame:
     return conform(rows.with_columns(date="happened", confirmed=pl.col("verdict") == "confirmed"), VERDICTS)
 
 
-def _read(form: Form, source: Any, columns: Columns) -> pl.DataFrame:
+def read_list(form: Form, source: Any, columns: Columns) -> pl.DataFrame:
     """The list's rows, each with its `place` for messages."""
     require(not isinstance(source, str | Path) or Path(source).is_file(), f"{source}: no such file. Check the path.")
     with closing(DuckEngine(Compute())) as engine:
@@ -146,7 +146,7 @@ def _read(form: Form, source: Any, columns: Columns) -> pl.DataFrame:
             lines = raw.files[0].path.read_text(encoding="utf-8").split("\n")
             numbers = [number for number, line in enumerate(lines, 1) if line.strip()][-len(rows) :][: len(rows)]
     for version in rows["format_version"].drop_nulls().unique() if "format_version" in rows.columns else ():
-        check_version(version, _FORMAT_VERSION, raw.label)
+        check_version(version, FORMAT_VERSION, raw.label)
     places = [f"{raw.label}, row {number}" for number in numbers] + [raw.label] * (len(rows) - len(numbers))
     return rows.with_columns(place=pl.Series(places, dtype=pl.String)).filter(~pl.col("is_header"))
 

@@ -6,16 +6,17 @@ from cpc.engine.base import Engine
 from cpc.linking.queries import list_merchants, name_column
 lazy from cpc.linking.brands import find_brands
 lazy from cpc.linking.facilitators import is_only_prefix
-lazy from cpc.linking.order_numbers import shown_name, stems_of_names
+lazy from cpc.linking.order_numbers import ORDER_NUMBER, shown_name, stems_of_names
 lazy from cpc.linking.shops import link_shops
 lazy from cpc.linking.spelling import name_parts
 
-ORDER_NUMBER = "same name but for an order number"
 _SAME_TEXT = "same name but for capitals and punctuation"
 
 
 def find_links(engine: Engine) -> pl.DataFrame:
     """The links among the merchants of `transactions`. A merchant that is not listed stands alone.
+
+    They follow --links and --no-links. Data with no names costs no pass over its rows.
 
     Columns:
         merchant: the id, in the type that `transactions` has.
@@ -27,12 +28,23 @@ def find_links(engine: Engine) -> pl.DataFrame:
         brand, facilitator: the groups that the name shows, or null.
         reason: why the id was linked, or null.
     """
+    if engine.links is not None:
+        return engine.links
+    return no_links(engine) if name_column(engine) is None else links_of_all(engine)
+
+
+def every_link(engine: Engine) -> pl.DataFrame:
+    """As `find_links`, but the merchants that stand alone are always listed too."""
+    links = find_links(engine)
+    return _unlinked(engine, list_merchants(engine, name_column(engine))) if links.is_empty() else links
+
+
+def links_of_all(engine: Engine) -> pl.DataFrame:
+    """The links that the transactions show, whatever the user chose, with a row for every merchant."""
     names = name_column(engine)
-    if names is None:
-        return no_links(engine)
     ids = list_merchants(engine, names)
-    if ids.is_empty():
-        return no_links(engine)
+    if names is None or ids.is_empty():
+        return _unlinked(engine, ids)
     ids = _with_certain_links(ids) if names == "merchant" else _with_no_certain_links(ids)
     merchants = _merged(ids)
     merchants = merchants.hstack(name_parts(merchants))
@@ -69,6 +81,11 @@ def no_links(engine: Engine) -> pl.DataFrame:
             "reason": pl.String,
         }
     )
+
+
+def _unlinked(engine: Engine, ids: pl.DataFrame) -> pl.DataFrame:
+    alone = ids.select("merchant", "name", "region", "rows", same_as="merchant", shop="merchant", probability=1.0)
+    return pl.concat([no_links(engine), alone], how="diagonal_relaxed")
 
 
 def _with_no_certain_links(ids: pl.DataFrame) -> pl.DataFrame:

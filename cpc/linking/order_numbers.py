@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+ORDER_NUMBER = "same name but for an order number"
 NUMBERED_WORDS = r"[\W_]+[^\W_]*\d[^\W_]*|\d{5,}\w*"  # but not a first word, such as 7-ELEVEN or O2
 _LEAST_SPELLINGS = 4
 

@@ -21,13 +21,13 @@ def name_column(engine: Engine) -> str | None:
     return "merchant" if is_titled_name or (are_words and not are_numbered) else None
 
 
-def list_merchants(engine: Engine, names: str) -> pl.DataFrame:
+def list_merchants(engine: Engine, names: str | None) -> pl.DataFrame:
     """One row for each merchant id, the busiest first, with its commonest name, region and category.
 
     `spellings` counts the combinations of those three, and `has_one_card` says that a single card used the id.
     """
     present = engine.columns("transactions")
-    labels = {"name": names} | {column: column for column in ("region", "category") if column in present}
+    labels = {"name": names or "merchant"} | {column: column for column in ("region", "category") if column in present}
     keys = ", ".join(dict.fromkeys(["merchant", *labels.values()]))
     texts = ", ".join(f"CAST({column} AS VARCHAR) AS {label}" for label, column in labels.items())
     has_one_card = "min(card) = max(card)" if names == "merchant" else "false"
@@ -52,6 +52,8 @@ def list_merchants(engine: Engine, names: str) -> pl.DataFrame:
             FROM totals t JOIN ranked r ON t.merchant = r.merchant WHERE r.place = 1"""
     merchants = engine.query(sql, "Listing the merchants' names").rename({"n": "rows"})
     absent = {label: pl.lit(None, pl.String) for label in ("region", "category") if label not in labels}
+    if names is None:
+        absent["name"] = pl.lit(None, pl.String)
     return merchants.with_columns(**absent).sort(["rows", "merchant"], descending=[True, False])
 
 

@@ -13,7 +13,13 @@ from cpc.output import FORMAT_VERSION, read_manifest, starts_with
 _TEXT = (".csv", ".tsv", ".txt", ".psv", ".tab", ".dat", ".json", ".jsonl", ".ndjson", ".gz")
 _SUFFIXES = (*_TEXT, ".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _JSON_RESULT = '{\n  "format_version"'
-_OWN_STARTS = (_JSON_RESULT, '{\n  "kind": "cpc-', "rank,kind,merchant,", "card,merchant,exposed_on,")
+_OWN_STARTS = (
+    "merchant,name,region,rows,shop,",
+    _JSON_RESULT,
+    '{\n  "kind": "cpc-',
+    "rank,kind,merchant,",
+    "card,merchant,exposed_on,",
+)
 
 
 @dataclass(frozen=True)
