@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cpc.linking.spelling import namesakes_by_chance
+from cpc.linking.spelling import count_alike, namesakes_by_chance
 
 # Words with which unrelated businesses begin their names. A brand that starts with one needs its next word too.
 _COMMON_WORDS = """
@@ -13,7 +13,6 @@ _COMMON_WORDS = """
     SAN SHOP SILVER SMART SOUTH SPORT ST STAR STORE SUN SUNNY SUPER TOP TOWN UK UNION UNITED UNIVERSITY US VALLEY
     VILLAGE WEST WHITE WORLD
 """
-_ABBREVIATIONS = {"AMZN": "AMAZON", "AMZ": "AMAZON"}
 _MOST_WORDS = 3
 _TIMES_CHANCE = 5  # a brand has this many times the namesakes that chance would give it
 _LEAST_SHOPS_TO_JUDGE = 5
@@ -26,7 +25,7 @@ def find_brands(shops: pl.DataFrame) -> pl.Series:
 
     A brand is the shortest start of a name that several shops share and that is not a coincidence.
     """
-    names = shops.select("number", "category", "letters", "store", words=_brand_words())
+    names = shops.select("number", "category", "store", words=_brand_words())
     names = names.filter(shops["facilitator"].is_null(), pl.col("words") != "")
     common, found = _common_words(names), []
     for count in range(1, _MOST_WORDS + 1):
@@ -34,8 +33,8 @@ def find_brands(shops: pl.DataFrame) -> pl.Series:
         names = names.with_columns(key=_key(pl.col("label")))
         if count == 1:
             names = _with_variants_joined(names, common)
-        names = names.with_columns(by_chance=namesakes_by_chance(names.select(words="label", place=0)))
-        names = names.filter(pl.len().over("key") > 1)
+        by_chance = namesakes_by_chance(names.select(words="label", place=0)) if count > 1 else pl.lit(0.0)
+        names = names.with_columns(by_chance=by_chance).filter(count_alike("key") > 1)
         keys = _brand_keys(names, len(shops), count)
         is_brand = pl.col("key").is_in(keys.filter(~keys.is_in(common.implode())).implode())
         found.append(names.filter(is_brand).select("number", "key", "label"))
@@ -63,7 +62,8 @@ def _common_words(names: pl.DataFrame) -> pl.Series:
 
 def _key(words: pl.Expr) -> pl.Expr:
     """SAINSBURY and SAINSBURYS are one brand."""
-    return words.str.replace_all(" ", "", literal=True).str.replace(r"^(.{4,})S$", "$1").replace(_ABBREVIATIONS)
+    letters = words.str.replace_all(" ", "", literal=True)
+    return pl.when(letters.str.len_chars() > 4).then(letters.str.strip_suffix("S")).otherwise(letters)
 
 
 def _with_variants_joined(names: pl.DataFrame, common: pl.Series) -> pl.DataFrame:
@@ -71,13 +71,17 @@ def _with_variants_joined(names: pl.DataFrame, common: pl.Series) -> pl.DataFram
     shared = names.filter(~pl.col("key").is_in(common.implode()))
     shared = shared.select("key", "label", second=pl.col("words").str.extract(r" (\S+)"))
     shared = shared.with_columns(
-        joined=_key(pl.col("label") + pl.col("second")), second=_key(pl.col("second")), shops=pl.len().over("key")
+        joined=_key(pl.col("label") + pl.col("second")), second=_key(pl.col("second")), shops=count_alike("key")
     )
-    usual = shared.filter(2 * pl.len().over("key", "joined") > pl.col("shops")).drop_nulls()
+    usual = shared.filter(2 * count_alike("key", "joined") > pl.col("shops")).drop_nulls()
     after_initials = usual.filter(pl.col("key").str.len_chars() <= 2, pl.col("shops") >= _LEAST_SHOPS_TO_JUDGE)
     variants = pl.concat([usual.select("key", variant="joined"), after_initials.select("key", variant="second")])
     variants = variants.filter(pl.col("variant").is_in(shared["key"].implode())).group_by("variant").agg(pl.min("key"))
-    return names.with_columns(pl.col("key").replace(variants["variant"], variants["key"]))
+    two_words = pl.col("words").str.extract(r"^\S+( \S+)?", 0)
+    return names.with_columns(
+        key=pl.col("key").replace(variants["variant"], variants["key"]),
+        label=pl.when(pl.col("key").is_in(after_initials["key"].implode())).then(two_words).otherwise("label"),
+    )
 
 
 def _brand_keys(names: pl.DataFrame, shops: int, words: int) -> pl.Series:

@@ -3,12 +3,12 @@
 import polars as pl
 
 from cpc.engine.base import Engine
-from cpc.linking.queries import list_merchants, name_column
+from cpc.linking.queries import list_merchants, may_have_names
 lazy from cpc.linking.brands import find_brands
 lazy from cpc.linking.facilitators import is_only_prefix
 lazy from cpc.linking.order_numbers import ORDER_NUMBER, shown_name, stems_of_names
 lazy from cpc.linking.shops import link_shops
-lazy from cpc.linking.spelling import name_parts
+lazy from cpc.linking.spelling import name_parts, spaced
 
 _SAME_TEXT = "same name but for capitals and punctuation"
 
@@ -30,28 +30,28 @@ def find_links(engine: Engine) -> pl.DataFrame:
     """
     if engine.links is not None:
         return engine.links
-    return no_links(engine) if name_column(engine) is None else links_of_all(engine)
+    return links_of_all(engine) if may_have_names(engine) else no_links(engine)
 
 
 def every_link(engine: Engine) -> pl.DataFrame:
     """As `find_links`, but the merchants that stand alone are always listed too."""
     links = find_links(engine)
-    return _unlinked(engine, list_merchants(engine, name_column(engine))) if links.is_empty() else links
+    return _unlinked(engine, list_merchants(engine)) if links.is_empty() else links
 
 
 def links_of_all(engine: Engine) -> pl.DataFrame:
     """The links that the transactions show, whatever the user chose, with a row for every merchant."""
-    names = name_column(engine)
-    ids = list_merchants(engine, names)
-    if names is None or ids.is_empty():
+    ids = list_merchants(engine)
+    if not ids["name"].count():
         return _unlinked(engine, ids)
-    ids = _with_certain_links(ids) if names == "merchant" else _with_no_certain_links(ids)
+    ids = _with_no_certain_links(ids) if "name" in engine.columns("transactions") else _with_certain_links(ids)
     merchants = _merged(ids)
     merchants = merchants.hstack(name_parts(merchants))
     shops = link_shops(engine, merchants)
     is_head = shops["shop"] == merchants["number"]
     brands = pl.repeat(None, len(merchants), dtype=pl.String, eager=True)
-    brands.scatter(is_head.arg_true(), find_brands(merchants.filter(is_head)))
+    heads = merchants.select("number", "words", "store", "category", "facilitator").filter(is_head)
+    brands.scatter(heads["number"], find_brands(heads))
     linked = merchants.select(
         same_as="merchant",
         shop=pl.col("merchant").gather(shops["shop"]),
@@ -60,6 +60,7 @@ def links_of_all(engine: Engine) -> pl.DataFrame:
         facilitator="facilitator",
         shop_reason=shops["reason"],
     )
+    del merchants, heads  # a million names take hundreds of megabytes
     links = ids.join(linked, on="same_as", how="left", maintain_order="left")
     return links.with_columns(reason=pl.coalesce("reason", "shop_reason")).select(no_links(engine).columns)
 
@@ -95,19 +96,21 @@ def _with_no_certain_links(ids: pl.DataFrame) -> pl.DataFrame:
 
 def _with_certain_links(ids: pl.DataFrame) -> pl.DataFrame:
     """Where names serve as ids, those that differ only by an order number, capitals or punctuation are one merchant."""
-    ids = ids.with_columns(stem=stems_of_names(ids, is_only_prefix(pl.col("stem"))))
-    ids = ids.with_columns(name=pl.coalesce("stem", "name"))
-    text = pl.col("name").str.to_uppercase().str.replace_all(r"[\W_]+", " ").str.strip_chars()
-    ids = ids.with_columns(text=pl.when(text != "").then(text).otherwise("name"))
-    is_order = pl.col("stem").is_not_null()
-    place = pl.when(~is_order).then(pl.col("region").str.to_uppercase())
-    ids = ids.with_columns(same_as=pl.first("merchant").over("text", place))
-    reason = pl.when(is_order).then(pl.lit(ORDER_NUMBER)).otherwise(pl.lit(_SAME_TEXT))
-    return ids.with_columns(reason=pl.when(pl.col("same_as") != pl.col("merchant")).then(reason)).drop("stem", "text")
+    stems = stems_of_names(ids, is_only_prefix(pl.col("stem")))
+    ids = ids.with_columns(name=stems.fill_null(ids["name"]), is_order=stems.is_not_null())
+    text = spaced(pl.col("name").str.to_uppercase()).replace("", None).fill_null(pl.col("name"))
+    place = pl.when(~pl.col("is_order")).then(pl.col("region").str.to_uppercase())
+    keys = ids.select(key=pl.struct(text, place).hash())  # 64 bits: two of a million collide once in 4e7 runs
+    first = keys.with_row_index().select(pl.first("index").over("key")).to_series()
+    ids = ids.with_columns(same_as=ids["merchant"].gather(first))
+    reason = pl.when("is_order").then(pl.lit(ORDER_NUMBER)).otherwise(pl.lit(_SAME_TEXT))
+    return ids.with_columns(reason=pl.when(pl.col("same_as") != pl.col("merchant")).then(reason))
 
 
 def _merged(ids: pl.DataFrame) -> pl.DataFrame:
     """One row for each `same_as`, the busiest first, with its `number` in that order."""
+    if (ids["same_as"] == ids["merchant"]).all():
+        return ids.with_row_index("number")
     merchants = ids.group_by(merchant="same_as", maintain_order=True).agg(
         pl.first("name", "region", "category"), pl.sum("rows"), pl.min("first_day"), pl.max("last_day")
     )

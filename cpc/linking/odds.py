@@ -10,7 +10,7 @@ import polars as pl
 lazy from rapidfuzz import fuzz, process
 lazy from scipy.special import gammaln
 
-from cpc.linking.spelling import namesakes_by_chance
+from cpc.linking.spelling import count_alike, namesakes_by_chance, one_begins_other
 from cpc.tables import Array
 
 
@@ -31,6 +31,7 @@ _SIMILAR = Likeness("similar name", 0.4)
 _NUMBER_CUT_SHORT = Likeness("number cut short", 0.05)
 _UNLIKE = Likeness("another name", 0.002)
 
+LEAST_ROWS = 10  # with fewer, dates and customers say next to nothing
 _LEAST_SIMILARITY = 88  # of 100: about one letter in nine may differ
 _LEAST_CUT_LETTERS = 8
 _SECOND_IDS = 0.1  # the share of shops that have another id
@@ -51,29 +52,30 @@ _SHAPE_IF_ONE, _SHAPE_IF_TWO = 6.0, 1.0  # gamma shapes: one shop's overlap is f
 MOST_CUSTOMER_FACTOR = 100.0
 
 
-def with_rivals(merchants: pl.DataFrame) -> pl.DataFrame:
-    """How many other merchants each name could be taken for. The more there are, the less a match says.
+def with_rivals(merchants: pl.DataFrame, wanted: pl.Series) -> pl.DataFrame:
+    """The `wanted` rows, with how many other merchants each could be taken for. The more, the less a match says.
 
-    `namesakes` have the same letters, and `extensions` begin with them. Those in other places count for half. A name
-    of common words has more, such that its odds come to the share of shops with a second id over its chance namesakes.
+    `namesakes` have the same letters, and `extensions` begin with them. Those in other places count for half. Names
+    made of common words count their expected chance namesakes too, scaled so that where those dominate, the odds of
+    equal names are P(a shop has a second id) / E(namesakes by chance).
     """
-    local = pl.len().over("place", "letters")
-    distant = (pl.len().over("letters") - local).clip(upper_bound=_DISTANT_NAMESAKES) / 2
-    by_chance = namesakes_by_chance(merchants) * _SAME.odds / _SECOND_IDS
-    keys = merchants.select(pl.concat_str(pl.col("place").fill_null(""), pl.lit(" "), pl.col("letters").fill_null("")))
-    order = keys.to_series().arg_sort()
-    ordered = keys.to_series().gather(order)
-    starting_so = ordered.search_sorted(ordered + "\U0010ffff") - ordered.search_sorted(ordered)
-    extensions = starting_so.gather(order.arg_sort()) - 1
-    return merchants.with_columns(
-        namesakes=local - 1 + distant + by_chance, extensions=extensions + distant + by_chance
+    counts = merchants.select(local=count_alike("place", "letters_rank"), all=count_alike("letters_rank"))[wanted]
+    distant = (counts["all"] - counts["local"]).clip(upper_bound=_DISTANT_NAMESAKES) / 2
+    by_chance = namesakes_by_chance(merchants).gather(wanted) * _SAME.odds / _SECOND_IDS
+    # In alphabetical order, the names that begin with some letters stand together.
+    key = pl.concat_str(pl.col("place").fill_null(0).cast(pl.String).str.zfill(7), pl.col("letters").fill_null(""))
+    ordered = merchants.select("place", "letters_rank", key=key).sort("place", "letters_rank")["key"]
+    keys = merchants[wanted].select(key).to_series()
+    extensions = ordered.search_sorted(keys + "\U0010ffff") - ordered.search_sorted(keys) - 1
+    return merchants[wanted].with_columns(
+        namesakes=counts["local"] - 1 + distant + by_chance, extensions=extensions + distant + by_chance
     )
 
 
 def odds_before_customers(a: pl.DataFrame, b: pl.DataFrame) -> pl.DataFrame:
     """For two frames of merchants, row against row: the `odds`, the `likeness` of the names, and `is_handover`."""
     pairs = pl.concat([a.rename(lambda name: f"{name}_a"), b.rename(lambda name: f"{name}_b")], how="horizontal")
-    pairs = pairs.with_columns(similarity=_similarity(a["letters"], b["letters"]), handover=_handover_factor(a, b))
+    pairs = pairs.with_columns(is_similar=are_similar(a["letters"], b["letters"]), handover=_handover_factor(a, b))
     odds, likeness = _name_odds()
     # Neighbours share customers too, so a new name is believed only in the same place and category.
     fits_otherwise = (pl.col("place_a") == pl.col("place_b")) & (pl.col("category_a") == pl.col("category_b"))
@@ -85,18 +87,16 @@ def odds_before_customers(a: pl.DataFrame, b: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _similarity(first: pl.Series, second: pl.Series) -> Array:
+def are_similar(first: pl.Series, second: pl.Series) -> pl.Series:
+    """Row against row: whether two names differ in only a few letters."""
     texts = first.fill_null("").to_list(), second.fill_null("").to_list()
-    return process.cpdist(*texts, scorer=fuzz.ratio, score_cutoff=_LEAST_SIMILARITY, dtype=np.uint8)
+    similarity = process.cpdist(*texts, scorer=fuzz.ratio, score_cutoff=_LEAST_SIMILARITY, dtype=np.uint8)
+    return pl.Series(similarity.ravel() >= _LEAST_SIMILARITY) & first.is_not_null()
 
 
 def _of_shorter(column: str) -> pl.Expr:
     a_is_shorter = pl.col("letters_a").str.len_bytes() <= pl.col("letters_b").str.len_bytes()
     return pl.when(a_is_shorter).then(f"{column}_a").otherwise(f"{column}_b")
-
-
-def _one_begins_other(first: pl.Expr, second: pl.Expr, then: str = "") -> pl.Expr:
-    return first.str.starts_with(second + then) | second.str.starts_with(first + then)
 
 
 def _name_odds() -> tuple[pl.Expr, pl.Expr]:
@@ -105,22 +105,21 @@ def _name_odds() -> tuple[pl.Expr, pl.Expr]:
     same_letters = pl.col("letters_a") == pl.col("letters_b")
     same_store = store_a == store_b
     same_start = pl.col("letters_a").str.head(3) == pl.col("letters_b").str.head(3)
-    is_start = _one_begins_other(pl.col("letters_a"), pl.col("letters_b"))
-    stops_within_word = _one_begins_other(words_a, words_b) & ~_one_begins_other(words_a, words_b, " ")
-    fills_field = _one_begins_other(words_a, words_b) & _of_shorter("is_cut")
+    is_start = one_begins_other(pl.col("letters_a"), pl.col("letters_b"))
+    stops_within_word = one_begins_other(words_a, words_b) & ~one_begins_other(words_a, words_b, " ")
+    fills_field = one_begins_other(words_a, words_b) & _of_shorter("is_cut")
     is_long = _of_shorter("letters").str.len_chars() >= _LEAST_CUT_LETTERS
-    is_similar = pl.col("similarity") >= _LEAST_SIMILARITY
     alone, namesakes, extensions = pl.lit(1), _of_shorter("namesakes"), _of_shorter("extensions")
     cases = [  # a condition, the likeness, and the number of merchants that fit as well
         (same_store & same_letters, _SAME_NUMBERED, alone),
         (same_store & same_start & (store_a.str.len_bytes() >= 3), _SAME_STORE, alone),
-        (same_letters & _one_begins_other(store_a, store_b), _NUMBER_CUT_SHORT, alone),
+        (same_letters & one_begins_other(store_a, store_b), _NUMBER_CUT_SHORT, alone),
         (store_a != store_b, _UNLIKE, alone),
         (same_letters & store_a.is_null() & store_b.is_null(), _SAME, namesakes),
         (same_letters, _ONE_NUMBERED, namesakes),
         ((stops_within_word | fills_field) & is_long, _CUT_SHORT, extensions),
         (is_start, _LONGER, extensions),
-        (is_similar, _SIMILAR, namesakes),
+        (pl.col("is_similar"), _SIMILAR, namesakes),
         (pl.lit(True), _UNLIKE, alone),
     ]
     odds = pl.coalesce(pl.when(holds).then(like.odds / rivals.clip(lower_bound=1)) for holds, like, rivals in cases)

@@ -29,19 +29,19 @@ _LEAST_LENGTH = 5  # of an order number with the mark before it
 def stems_of_names(merchants: pl.DataFrame, is_bare_facilitator: pl.Expr) -> pl.Series:
     """Where names serve as ids: each name without its order number, or null if it has none."""
     stems = pl.repeat(None, len(merchants), dtype=pl.String, eager=True)
+    names = merchants.select("rows", "has_one_card", "name").with_row_index("number")
     for rule in _RULES:
-        stem = pl.col("name").str.replace_all(rule.pattern, "")
-        is_shortened = pl.col("name").str.len_bytes() - pl.col("stem").str.len_bytes() >= _LEAST_LENGTH
-        names = merchants.select("rows", "has_one_card", "name", stem=stem)
-        names = names.with_columns(stem=pl.when(is_shortened).then("stem"))
+        shortened = names.with_columns(stem=pl.col("name").str.replace_all(rule.pattern, ""))
+        shortened = shortened.filter(pl.col("name").str.len_bytes() - pl.col("stem").str.len_bytes() >= _LEAST_LENGTH)
+        shortened = shortened.filter(pl.len().over(pl.col("stem").hash()) >= rule.least_names)
         families = (
-            names.group_by("stem")
-            .agg(names=pl.len(), share=(pl.col("rows") * pl.col("has_one_card")).sum() / pl.sum("rows"))
-            .filter(pl.col("names") >= rule.least_names, pl.col("share") >= rule.least_share)
-            .filter(pl.col("stem").str.contains(r"\p{L}{2}"), ~is_bare_facilitator)
+            shortened.group_by("stem")
+            .agg(share=(pl.col("rows") * pl.col("has_one_card")).sum() / pl.sum("rows"))
+            .filter(pl.col("share") >= rule.least_share, pl.col("stem").str.contains(r"\p{L}{2}"), ~is_bare_facilitator)
         )
-        is_order = pl.col("has_one_card") & pl.col("stem").is_in(families["stem"].implode())
-        stems = stems.fill_null(names.select(pl.when(is_order).then("stem")).to_series())
+        orders = shortened.filter("has_one_card", pl.col("stem").is_in(families["stem"].implode()))
+        stems.scatter(orders["number"], orders["stem"])
+        names = names.filter(~pl.col("number").is_in(orders["number"].implode()))
     return stems
 
 

@@ -5,29 +5,40 @@ import polars as pl
 from cpc.engine.base import Engine
 
 _SAMPLE_ROWS = 1_000
+_LEAST_SAMPLED_IDS = 20  # a file that is sorted by merchant shows too few to judge by
 _LEAST_WORDY_SHARE = 0.2
 _WORD = r"(^|[\W_])\p{L}{3,}($|[\W_])"
 
 
-def name_column(engine: Engine) -> str | None:
-    """The column that holds names: `name`, or `merchant` itself if its values are words and not codes."""
-    if "name" in engine.columns("transactions"):
-        return "name"
+def may_have_names(engine: Engine) -> bool:
+    """False where there is no name column and the first rows show that the merchants are codes, such as S21."""
+    if "name" in engine.columns("transactions") or _is_titled_name(engine):
+        return True
     sample = engine.query(f"SELECT merchant FROM transactions WHERE merchant IS NOT NULL LIMIT {_SAMPLE_ROWS}")
-    ids = sample["merchant"].cast(pl.String).unique()
-    are_words = ids.str.contains(_WORD).sum() > _LEAST_WORDY_SHARE * len(ids)
-    are_numbered = ids.str.contains(r"^\D*\d+$").all() and ids.str.replace(r"\d+$", "").n_unique() == 1  # Shop 21
-    is_titled_name = any(word in engine.titles.get("merchant", "").lower() for word in ("name", "descri"))
-    return "merchant" if is_titled_name or (are_words and not are_numbered) else None
+    ids = sample["merchant"].unique()
+    return ids.dtype == pl.String and (len(ids) < _LEAST_SAMPLED_IDS or bool(ids.str.contains(_WORD).any()))
 
 
-def list_merchants(engine: Engine, names: str | None) -> pl.DataFrame:
+def _is_titled_name(engine: Engine) -> bool:
+    return any(word in engine.titles.get("merchant", "").lower() for word in ("name", "descri"))
+
+
+def _are_names(ids: pl.Series) -> bool:
+    """Whether ids are words, and not one word with a number, such as Shop 21."""
+    if ids.dtype != pl.String or ids.str.contains(_WORD).sum() <= _LEAST_WORDY_SHARE * len(ids):
+        return False
+    return not (ids.str.contains(r"^\D*\d+$").all() and ids.str.replace(r"\d+$", "").n_unique() == 1)
+
+
+def list_merchants(engine: Engine) -> pl.DataFrame:
     """One row for each merchant id, the busiest first, with its commonest name, region and category.
 
-    `spellings` counts the combinations of those three, and `has_one_card` says that a single card used the id.
+    Without a name column, the ids serve as names if they are words. `spellings` counts the combinations of name,
+    region and category, and `has_one_card` says that a single card used the id.
     """
     present = engine.columns("transactions")
-    labels = {"name": names or "merchant"} | {column: column for column in ("region", "category") if column in present}
+    names = "name" if "name" in present else "merchant"
+    labels = {"name": names} | {column: column for column in ("region", "category") if column in present}
     keys = ", ".join(dict.fromkeys(["merchant", *labels.values()]))
     texts = ", ".join(f"CAST({column} AS VARCHAR) AS {label}" for label, column in labels.items())
     has_one_card = "min(card) = max(card)" if names == "merchant" else "false"
@@ -50,11 +61,12 @@ def list_merchants(engine: Engine, names: str | None) -> pl.DataFrame:
                 FROM spellings)
             SELECT t.*, {", ".join(f"r.{label}" for label in labels)}
             FROM totals t JOIN ranked r ON t.merchant = r.merchant WHERE r.place = 1"""
-    merchants = engine.query(sql, "Listing the merchants' names").rename({"n": "rows"})
+    merchants = engine.query(f"SELECT * FROM ({sql}) m ORDER BY n DESC, merchant", "Listing the merchants")
+    merchants = merchants.rename({"n": "rows"})
     absent = {label: pl.lit(None, pl.String) for label in ("region", "category") if label not in labels}
-    if names is None:
+    if names == "merchant" and not (_is_titled_name(engine) or _are_names(merchants["merchant"])):
         absent["name"] = pl.lit(None, pl.String)
-    return merchants.with_columns(**absent).sort(["rows", "merchant"], descending=[True, False])
+    return merchants.with_columns(**absent)
 
 
 def count_cards(engine: Engine) -> int:

@@ -1,20 +1,26 @@
 """Which merchants are one shop."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from cpc.engine.base import Engine
-from cpc.linking.candidates import LEAST_HANDOVER_ROWS, candidate_pairs
-from cpc.linking.odds import MOST_CUSTOMER_FACTOR, customer_factor, odds_before_customers, with_rivals
+from cpc.linking.candidates import PAIRS_AT_ONCE, candidate_pairs
+from cpc.linking.odds import LEAST_ROWS, MOST_CUSTOMER_FACTOR, customer_factor, odds_before_customers, with_rivals
 from cpc.linking.queries import compare_customers, count_cards
 
 _LEAST_PROBABILITY = 0.5
 _APART = 0.1  # two merchants with less than this are not joined through a third
-_PAIRS_AT_ONCE = 100_000  # bounds the memory
 # Customers are compared for the pairs with the best odds, up to these numbers of pairs and of their rows.
 _MOST_COMPARED_PAIRS = 200_000
 _MOST_COMPARED_ROWS = 10_000_000
-_COMPARED = ("words", "letters", "store", "is_cut", "place", "category", "rows", "first_day", "last_day")
+_COMPARED = ("words", "letters", "letters_rank", "store", "is_cut", "place", "category", "rows", "first_day", "last_day")
+
+
+class _Name(NamedTuple):
+    letters: str
+    store: str  # empty if it has no number
 
 
 def link_shops(engine: Engine, merchants: pl.DataFrame) -> pl.DataFrame:
@@ -28,14 +34,15 @@ def link_shops(engine: Engine, merchants: pl.DataFrame) -> pl.DataFrame:
 
 def _plausible_pairs(merchants: pl.DataFrame) -> pl.DataFrame:
     """The candidates that their customers could still make into a link."""
-    compared = with_rivals(merchants.select(_COMPARED))
     candidates = candidate_pairs(merchants)
+    paired = pl.concat([candidates["a"], candidates["b"]]).unique().sort()
+    compared = with_rivals(merchants.select(_COMPARED), paired)
     plausible = []
-    for start in range(0, len(candidates) + 1, _PAIRS_AT_ONCE):
-        pairs = candidates.slice(start, _PAIRS_AT_ONCE)
-        a, b = compared[pairs["a"]], compared[pairs["b"]]
+    for start in range(0, len(candidates) + 1, PAIRS_AT_ONCE):
+        pairs = candidates.slice(start, PAIRS_AT_ONCE)
+        a, b = (compared[paired.search_sorted(pairs[side])] for side in "ab")
         pairs = pairs.hstack(odds_before_customers(a, b)).with_columns(rows_a=a["rows"], rows_b=b["rows"])
-        has_customers = pl.col("rows_a") + pl.col("rows_b") >= LEAST_HANDOVER_ROWS
+        has_customers = pl.col("rows_a") + pl.col("rows_b") >= LEAST_ROWS
         best_factor = pl.when(has_customers).then(MOST_CUSTOMER_FACTOR).otherwise(1.0)
         plausible.append(pairs.filter(pl.col("odds") * best_factor > 1))
     return pl.concat(plausible)
@@ -79,33 +86,54 @@ def _overlaps(engine: Engine, merchants: pl.DataFrame, pairs: pl.DataFrame) -> p
 
 
 def _join(merchants: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
-    """Take the likeliest links first, and skip those that would tie together shops that are known to differ."""
+    """Take the likeliest links first, and skip those that would tie together shops that are known to differ.
+
+    An id may reach its shop's busiest through others. Its probability is the product of the links on the way, and it
+    stays alone if that makes it less likely than not.
+    """
     links = pairs.filter(pl.col("probability") > _LEAST_PROBABILITY)
     links = links.sort(["probability", "a", "b"], descending=[True, False, False])
     linked = pl.concat([links["a"], links["b"]]).unique()
     among_linked = pl.col("a").is_in(linked.implode()) & pl.col("b").is_in(linked.implode())
     apart = set(pairs.filter(among_linked, pl.col("probability") < _APART).select("a", "b").iter_rows())
-    stores = dict(zip(linked, merchants["store"].gather(linked), strict=True))
+    parts = merchants[linked].select("number", pl.col("letters", "store").fill_null(""))
+    own = {number: _Name(letters, store) for number, letters, store in parts.iter_rows()}
+    fullest = dict(own)  # for each shop's busiest id: the longest letters and store number among its ids
     parent, probability = np.arange(len(merchants)), np.ones(len(merchants))
-    reasons: list[str | None] = [None] * len(merchants)
+    reasons = np.full(len(merchants), None)
 
-    def head_of(merchant: int) -> int:
+    def head_of(merchant: int) -> tuple[int, float]:
+        """The busiest id that it is linked to so far, and the probability of that."""
+        product = 1.0
         while parent[merchant] != merchant:
-            merchant = int(parent[merchant])
-        return merchant
+            merchant, product = int(parent[merchant]), product * probability[merchant]
+        return merchant, product
 
     for a, b, link_probability, reason in links.select("a", "b", "probability", "reason").iter_rows():
-        head, other = sorted((head_of(a), head_of(b)))
-        are_two_stores = stores[head] and stores[other] and not _one_begins_other(stores[head], stores[other])
-        if head == other or (head, other) in apart or are_two_stores:
+        (head, to_head), (other, to_other) = sorted((head_of(a), head_of(b)))
+        between_heads = to_head * link_probability * to_other
+        if head == other or (head, other) in apart or between_heads <= _LEAST_PROBABILITY:
             continue
-        parent[other], probability[other], reasons[other] = head, link_probability, reason
-        stores[head] = stores[head] or stores[other]
-    while (parent[parent] != parent).any():  # up to the head, multiplying the links' probabilities
+        if _are_two_shops(own[a], own[b], fullest[head], fullest[other]):
+            continue
+        parent[other], probability[other], reasons[other] = head, between_heads, reason
+        fullest[head] = _Name(*(max(both, key=len) for both in zip(fullest[head], fullest[other], strict=True)))
+    while (parent[parent] != parent).any():
         parent, probability = parent[parent], probability * probability[parent]
-    return pl.DataFrame({"shop": parent, "probability": probability, "reason": pl.Series(reasons, dtype=pl.String)})
+    unlikely = np.flatnonzero(probability <= _LEAST_PROBABILITY)
+    parent[unlikely], probability[unlikely], reasons[unlikely] = unlikely, 1.0, None
+    return pl.DataFrame({"shop": parent, "probability": probability, "reason": pl.Series(reasons.tolist(), dtype=pl.String)})
+
+
+def _are_two_shops(a: _Name, b: _Name, fullest_a: _Name, fullest_b: _Name) -> bool:
+    """Whether linking two ids would join two store numbers, or two names of which one id has only the start.
+
+    HOLIDAY INN E may be HOLIDAY INN EXPRESS or HOLIDAY INN ELSTREE, but not both.
+    """
+    is_cut = a.letters != b.letters and _one_begins_other(a.letters, b.letters)
+    names_conflict = is_cut and not _one_begins_other(fullest_a.letters, fullest_b.letters)
+    return names_conflict or not _one_begins_other(fullest_a.store, fullest_b.store)
 
 
 def _one_begins_other(first: str, second: str) -> bool:
-    """A store number may have been cut short."""
     return first.startswith(second) or second.startswith(first)

@@ -9,6 +9,7 @@ _WEB_END = r"[. ](COM|NET|ORG|CO[. ]UK|ORG[. ]UK|GOV[. ]UK)\b|\.(CO?|CO\.U)$"
 _LEGAL_FORM = r" (LTD|LIMITED|LLC|LLP|INC|PLC|CORP|GMBH|PTY)\b| (LL?|LT|LIM|LIMI|LIMIT|LIMITE)$"
 _PHONE = r"\d{3}[-. ]\d{3}[-. ]?\d{4}"
 _STORE_NUMBERS = (r"\D(\d{3,})", r"\D(\d+)")
+_ABBREVIATIONS = {r"^AMZN?\b": "AMAZON", r"^WM SUPERC\w*": "WALMART"}  # that no rule of spelling would find
 _LEAST_WIDTH = 10
 _NOT_A_PLACE = r"\d{7}"  # web shops often give a phone number as their city
 
@@ -19,25 +20,44 @@ def name_parts(merchants: pl.DataFrame) -> pl.DataFrame:
     facilitator: its prefix, or null.
     words: the rest of the name in capitals, without accents, punctuation, legal form or web address.
     letters: those words run together, without their numbers.
+    letters_rank: their place in alphabetical order, which is quicker to sort and compare.
     store: its store number, without leading zeros, or null.
     is_cut: whether the name may have been cut short.
-    place: the region without case and punctuation, or null.
+    place: a number for the region, whatever its case and punctuation, or null.
     """
     capitals = merchants["name"].str.normalize("NFKD").str.to_uppercase().str.strip_chars()
     words = (
         pl.col("seller")
         .str.replace_all(rf"{_WEB_START}|{_WEB_END}|{_LEGAL_FORM}|{_PHONE}|['’`\u0300-\u036f]", "")
-        .str.replace_all(r"[\W_]+", " ")
-        .str.strip_chars()
+        .pipe(spaced)
     )
     parts = split_facilitators(capitals).select("facilitator", words=words)
-    letters = pl.col("words").str.replace_all(r"[\d ]+", "")
-    return parts.with_columns(
-        letters=pl.when(letters != "").then(letters),
+    for pattern, in_full in _ABBREVIATIONS.items():
+        parts = parts.with_columns(pl.col("words").str.replace(pattern, in_full))
+    letters = pl.col("words").str.replace_all(r"\d+", "").str.replace_all(" ", "", literal=True)
+    return parts.with_columns(letters=letters.replace("", None)).with_columns(
+        letters_rank=pl.col("letters").rank("dense"),
         store=pl.coalesce(pl.col("words").str.extract(number) for number in _STORE_NUMBERS).str.strip_chars_start("0"),
         is_cut=_fill_their_field(merchants["name"]),
         place=_places(merchants["region"]),
     )
+
+
+def spaced(text: pl.Expr) -> pl.Expr:
+    """The words of a text with one space between them, and no punctuation."""
+    return text.str.replace_all(r"[\W_]{2,}|[^\w ]|_", " ").str.strip_chars()
+
+
+def one_begins_other(first: pl.Expr, second: pl.Expr, then: str = "") -> pl.Expr:
+    """Whether either text begins with the other, followed by `then`."""
+    if then:
+        return first.str.starts_with(second + then) | second.str.starts_with(first + then)
+    return first.str.starts_with(second) | second.str.starts_with(first)
+
+
+def count_alike(*columns: str) -> pl.Expr:
+    """For each row, the number of rows that equal it in these columns. Counting hashes is twice as quick as text."""
+    return pl.len().over(pl.struct(columns).hash())
 
 
 def _fill_their_field(names: pl.Series) -> pl.Series:
@@ -52,7 +72,7 @@ def _places(regions: pl.Series) -> pl.Series:
     written = regions.drop_nulls().unique()
     plain = written.str.normalize("NFKD").str.to_uppercase().str.replace_all(r"[\W_\u0300-\u036f]", "")
     is_place = (plain != "") & ~plain.str.contains(_NOT_A_PLACE)
-    return regions.replace_strict(written.filter(is_place), plain.filter(is_place), default=None).cast(pl.String)
+    return regions.replace_strict(written.filter(is_place), plain.filter(is_place).rank("dense"), default=None).cast(pl.UInt32)
 
 
 def namesakes_by_chance(names: pl.DataFrame) -> pl.Series:
@@ -60,11 +80,9 @@ def namesakes_by_chance(names: pl.DataFrame) -> pl.Series:
 
     The number is high for GOLDEN DRAGON CAFE where many names begin with GOLDEN and many end in DRAGON CAFE.
     """
-    halves = pl.col("words").str.splitn(" ", 2).struct
-    parts = names.select(
-        pl.col("place").hash(), first=halves[0].hash(), rest=halves[1].hash(), has_rest=halves[1] != ""
-    )
-    same = pl.len().over("place", "first", "rest")
-    same_first, same_rest = pl.len().over("place", "first") - same, pl.len().over("place", "rest") - same
+    halves = names["words"].str.splitn(" ", 2).struct.rename_fields(["first", "rest"]).struct.unnest()
+    parts = halves.select(pl.all().hash()).with_columns(names["place"], has_rest=halves["rest"].is_not_null())
+    parts = parts.with_columns(same=count_alike("place", "first", "rest"))
+    same_first, same_rest = (count_alike("place", half) - pl.col("same") for half in ("first", "rest"))
     expected = same_first.cast(pl.Float64) * same_rest / pl.len().over("place")
     return parts.select(pl.when("has_rest").then(expected).otherwise(0.0)).to_series()
