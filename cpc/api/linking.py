@@ -43,6 +43,6 @@ def links(source: Source, **options: Unpack[InputOptions]) -> Links:
         source: The transactions: a file, a glob, a folder or a data frame.
         **options: How to read them, as for `detect`. `links` gives corrections, and `save_links` a file to write.
     """
-    with open_input(source, options) as opened:
+    with open_input(source, options, needs_fraud=False) as opened:
         run = run_record(opened.engine.compute.engine, opened.settings)
         return Links(run, every_link(opened.engine), long_numbers=opened.long_numbers)

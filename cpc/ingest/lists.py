@@ -66,7 +66,7 @@ _CONFIRMED = Form(
         "breach": ("(breach|case|incident)(id|no|number|name)?",),
         "alert": ("alert",),
         **_WINDOW,
-        **_VERSION,
+        **VERSION_COLUMN,
     },
     ("merchant",),
 )
@@ -98,7 +98,7 @@ def read_confirmed(source: Any, columns: Columns) -> pl.DataFrame:
     """Breaches to score methods against. The rows of one `breach` are its merchants. A list of ids will do."""
     if isinstance(source, list | tuple | set | pl.Series):
         source = pl.DataFrame({"merchant": pl.Series([str(merchant) for merchant in source], dtype=pl.String)})
-    rows = _read(_CONFIRMED, source, columns).filter(pl.col("merchant").is_not_null())
+    rows = read_list(_CONFIRMED, source, columns).filter(pl.col("merchant").is_not_null())
     if "alert" in rows.columns:
         rows = rows.filter(pl.col("alert").fill_null(True))
     require(len(rows), "--confirmed lists no breach. Give a file with a column merchant, and a row for each.")

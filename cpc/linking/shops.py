@@ -15,7 +15,18 @@ _APART = 0.1  # two merchants with less than this are not joined through a third
 # Customers are compared for the pairs with the best odds, up to these numbers of pairs and of their rows.
 _MOST_COMPARED_PAIRS = 200_000
 _MOST_COMPARED_ROWS = 10_000_000
-_COMPARED = ("words", "letters", "letters_rank", "store", "is_cut", "place", "category", "rows", "first_day", "last_day")
+_COMPARED = (
+    "words",
+    "letters",
+    "letters_rank",
+    "store",
+    "is_cut",
+    "place",
+    "category",
+    "rows",
+    "first_day",
+    "last_day",
+)
 
 
 class _Name(NamedTuple):
@@ -122,7 +133,9 @@ def _join(merchants: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
         parent, probability = parent[parent], probability * probability[parent]
     unlikely = np.flatnonzero(probability <= _LEAST_PROBABILITY)
     parent[unlikely], probability[unlikely], reasons[unlikely] = unlikely, 1.0, None
-    return pl.DataFrame({"shop": parent, "probability": probability, "reason": pl.Series(reasons.tolist(), dtype=pl.String)})
+    return pl.DataFrame(
+        {"shop": parent, "probability": probability, "reason": pl.Series(reasons.tolist(), dtype=pl.String)}
+    )
 
 
 def _are_two_shops(a: _Name, b: _Name, fullest_a: _Name, fullest_b: _Name) -> bool:

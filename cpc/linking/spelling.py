@@ -72,7 +72,9 @@ def _places(regions: pl.Series) -> pl.Series:
     written = regions.drop_nulls().unique()
     plain = written.str.normalize("NFKD").str.to_uppercase().str.replace_all(r"[\W_\u0300-\u036f]", "")
     is_place = (plain != "") & ~plain.str.contains(_NOT_A_PLACE)
-    return regions.replace_strict(written.filter(is_place), plain.filter(is_place).rank("dense"), default=None).cast(pl.UInt32)
+    return regions.replace_strict(written.filter(is_place), plain.filter(is_place).rank("dense"), default=None).cast(
+        pl.UInt32
+    )
 
 
 def namesakes_by_chance(names: pl.DataFrame) -> pl.Series:
