@@ -10,7 +10,8 @@ _FAR_BEHIND = 0.2  # of the best score
 _CLEAR_LEAK, _BEHIND_ITS_SHOP = 8.0, 0.7  # a group waits if it has this share of such a score at one of its shops
 _SEVERAL_SHOPS, _MORE_THAN_DUE = 3, 3.0  # a group's shops among the best: at least so many, and so many times its due
 _BRANDS = 3  # and facilitators, that are weighed although they are not promising
-_GROUP_ROWS = 60_000  # for unpromising groups. A leak that a larger one hides is too faint for the exact fit too
+# The rows of one unpromising group, and of all. In a larger group, a leak that faint can't be told by any fit.
+_LARGEST_GROUP, _GROUP_ROWS = 20_000, 60_000
 
 
 def promising_sites(sites: Sites, scores: Array, listed: Array, budget: Budget) -> list[int]:
@@ -34,7 +35,8 @@ def underrated_sites(sites: Sites, scores: Array, listed: Array, budget: Budget)
     next_best = np.concatenate([merchants, terminals[: budget.terminals]])
     of_several = _groups_of_several(sites, shops[: budget.merchants])
 
-    groups = order[(sites.are("group") & ~_waiting_groups(sites, scores, listed))[order]]
+    is_left = (scores <= budget.promising_score) & (rows <= _LARGEST_GROUP) & ~_waiting_groups(sites, scores, listed)
+    groups = order[(sites.are("group") & is_left)[order]]
     is_named = np.isin(sites.column("level")[groups], FROM_NAMES)
     best_groups = np.concatenate([groups[is_named][:_BRANDS], groups[~is_named][: budget.groups]])
     return [
