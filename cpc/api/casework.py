@@ -160,14 +160,14 @@ def case(
                 if isinstance(found, Case):
                     chosen = found
                 elif clear:
-                    done.append(recording.clear_lead(opened, found, text, last_run))
+                    done.append(recording.clear_lead(opened, found, text, last_run.day))
                 else:
                     require(confirm, f"'{masked(str(at))}' has no case. Add --confirm or --clear, or use `cpc check`.")
-                    chosen = recording.open_case(cases, found, last_run)
+                    chosen = recording.open_case(cases, found, last_run.day)
             if chosen and (confirm or clear):
-                done.append(recording.record_verdict(opened, chosen, confirm, text, last_run))
+                done.append(recording.record_verdict(opened, chosen, confirm, text, last_run.day))
             elif chosen and text:
-                done.append(recording.add_note(chosen, text, last_run))
+                done.append(recording.add_note(chosen, text, last_run.day))
             if has_lists:
                 done += _record_lists(opened, cases, last_run, reissued, card_status, notes)
             if done:
@@ -190,7 +190,7 @@ def _record_lists(
     with closing(DuckEngine(Compute())) as engine:
         define_cards(book, engine)
         if reissued is not None:
-            done.append(recording.record_reissued(book, engine, reissued, cases, last_run, notes))
+            done.append(recording.record_reissued(book, engine, reissued, cases, last_run.day, notes))
         if card_status is not None:
             status = read_card_status(engine, card_status, None, notes)
             save_card_status(book, status)

@@ -1,10 +1,11 @@
 """What the analyst tells the book: verdicts, notes and reissued cards. Each function returns what it did, in words."""
 
+from datetime import date
 from typing import Any
 
 from cpc.book.cards import add_reissued, read_reissued, reissued_cards
 from cpc.book.case_files import CaseFile
-from cpc.book.records import Case, LastRun, RecordedVerdict, add_verdict, load_verdicts
+from cpc.book.records import Case, RecordedVerdict, add_verdict, load_verdicts
 from cpc.book.storage import Book
 from cpc.detection import wording
 from cpc.engine.base import Engine
@@ -46,14 +47,13 @@ def at_merchant(cases: list[Case], leads: list[wording.Row], merchant: str) -> C
     return found[0]
 
 
-def record_verdict(book: Book, case: Case, is_confirmed: bool, note: str, last_run: LastRun) -> str:
+def record_verdict(book: Book, case: Case, is_confirmed: bool, note: str, day: date) -> str:
     status = "confirmed" if is_confirmed else "cleared"
     if case.status == status:
-        return f"Case {case.number} was {status} already. {add_note(case, note, last_run) if note else ''}".strip()
+        return f"Case {case.number} was {status} already. {add_note(case, note, day) if note else ''}".strip()
     evidence = case.suspect
     if case.status == "confirmed":  # its probability has been 1 since then, which is no evidence to learn from
         evidence = next(verdict.suspect for verdict in load_verdicts(book) if verdict.case == case.number)
-    day = last_run.day
     add_verdict(
         book, RecordedVerdict(case=case.number, suspect=evidence, day=day, is_confirmed=is_confirmed, note=note)
     )
@@ -64,35 +64,33 @@ def record_verdict(book: Book, case: Case, is_confirmed: bool, note: str, last_r
     return f"Case {case.number} is {status}. The next run of cpc monitor will {effect}."
 
 
-def clear_lead(book: Book, lead: wording.Row, note: str, last_run: LastRun) -> str:
-    verdict = RecordedVerdict(case=None, suspect=lead, day=last_run.day, is_confirmed=False, note=note)
+def clear_lead(book: Book, lead: wording.Row, note: str, day: date) -> str:
+    verdict = RecordedVerdict(case=None, suspect=lead, day=day, is_confirmed=False, note=note)
     if verdict not in load_verdicts(book):
         add_verdict(book, verdict)
     return f"Cleared {wording.suspect_label(lead)}. It will be listed again only if its victims double."
 
 
-def open_case(cases: list[Case], lead: wording.Row, last_run: LastRun) -> Case:
+def open_case(cases: list[Case], lead: wording.Row, day: date) -> Case:
     cases.append(case := Case(number=len(cases) + 1, suspect=lead))
-    case.log(last_run.day, "opened", "It was a lead, and not yet an alert.")
+    case.log(day, "opened", "It was a lead, and not yet an alert.")
     return case
 
 
-def add_note(case: Case, note: str, last_run: LastRun) -> str:
+def add_note(case: Case, note: str, day: date) -> str:
     if case.history[-1].note != note:
-        case.log(last_run.day, "note", note)
+        case.log(day, "note", note)
     return f"The note is in the history of case {case.number}."
 
 
-def record_reissued(
-    book: Book, engine: Engine, source: Any, cases: list[Case], last_run: LastRun, notes: list[str]
-) -> str:
+def record_reissued(book: Book, engine: Engine, source: Any, cases: list[Case], day: date, notes: list[str]) -> str:
     """A reissued card leaves the list of every case."""
     listed = read_reissued(engine, source, notes)
     new = set(listed.ours) - reissued_cards(book)
-    add_reissued(book, sorted(new), last_run.day)
+    add_reissued(book, sorted(new), day)
     for case in cases:
         if count := len(new.intersection(CaseFile.load(book, case.number).cards["card"])):
-            case.log(last_run.day, "reissued", f"{counted(count, 'card')}.")
+            case.log(day, "reissued", f"{counted(count, 'card')}.")
     if again := len(listed.ours) - len(new):
         notes.append(f"Recorded as reissued before: {counted(again, 'card')}.")
     if listed.others:

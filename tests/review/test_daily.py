@@ -27,7 +27,7 @@ def queue(rows, tmp_path):
 def leads(chances, town=lambda number: number):
     return [
         Lead(
-            {"merchant": str(number), "alert": chance > 0.5},
+            {"merchant": str(number), "alert": chance > 0.5, "probability": chance, "score": chance},
             Option(0, 0, np.ones(1), chance),
             frozenset([("community", town(number))]),
         )
@@ -84,3 +84,12 @@ def test_one_town_does_not_fill_the_list_and_budget_may_go_unspent():
     assert sum(int(lead.merchant) < 8 for lead in chosen) == 2
     assert len(chosen) <= 5
     assert not Chooser(5, 0.05, 0).choose(leads([0.01] * 5), Greedy(), date(2026, 1, 1))
+
+
+@pytest.mark.parametrize("policy", ["random", "softmax", "ucb1"])
+def test_long_shots_never_push_out_a_strong_lead(policy):
+    offered = leads([0.9, 0.6, 0.2, 0.1, *[0.01] * 50])
+    for day in range(1, 20):
+        chosen = Chooser(5, 0.001, 0).choose_strong_first(offered, POLICIES[policy](), date(2026, 1, day))
+        assert [lead.is_long_shot for lead in chosen] == [False] * 4 + [True]
+        assert [lead.merchant for lead in chosen[:2]] == ["0", "1"]

@@ -53,7 +53,7 @@ class Copier:
         if table.raws[0].sample.is_empty():
             return
         self.engine.expect_input(sum(file.text_size for raw in table.raws for file in raw.files))
-        staged = stage(self.engine, table, self.notes, self.reading.where or "", earlier, _without_a_role(table))
+        staged = stage(self.engine, table, self.notes, self.reading.where or "", earlier, _kept_as_written(table))
         self._check_dates_agree(staged)
 
         rows = self.engine.count(staged.rows)
@@ -128,9 +128,9 @@ class Copier:
         self.ids = ids.group_by("role", "id").agg(pl.max("last_week"))
 
 
-def _without_a_role(table: Table) -> list[str]:
-    """The columns that only the evidence shows."""
-    used = {name for chosen in table.choices for names in chosen.values() for name in names}
+def _kept_as_written(table: Table) -> list[str]:
+    """The columns that the evidence needs as they were written: those with no role, or with only part of one."""
+    used = {names[0] for chosen in table.choices for names in chosen.values() if len(names) == 1}
     return [
         name
         for name in table.raws[0].sample.columns

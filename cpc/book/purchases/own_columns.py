@@ -23,7 +23,7 @@ class StoredExport(Export):
         copies = read_parquet(self.book, (name for file in self.inventory.held for name in file.copies.values()))
         self.engine.define("copies", f"FROM {copies}")
         stored = self.engine.columns("copies")
-        by_role = {title: sql_name(role) for role, titles in self.staged.table.chosen.items() for title in titles}
+        by_role = {titles[0]: sql_name(role) for role, titles in self.staged.table.chosen.items() if len(titles) == 1}
         columns = {key: key for key in keys if key in stored}
         for title, name in own.items():
             column = by_role.get(title, own_column(title))
