@@ -12,6 +12,7 @@ import polars as pl
 from benchmarks import breachradar
 from cpc import defaults
 from cpc.book import storage
+from cpc.book.cards import add_reissued
 from cpc.book.recording import record_verdict
 from cpc.book.records import Case, save_cases
 from cpc.book.summary import Summary
@@ -105,6 +106,7 @@ def walk_season(seed: int, consumers: int, every: int, gives_verdicts: bool) -> 
                 exposed.setdefault(int(card), day)
                 if action == "reissue":
                     advised.setdefault(int(card), day)
+            add_reissued(book, map(str, advised), day)
             for case in new:
                 breach = _breach_of(case, breaches)
                 if breach:

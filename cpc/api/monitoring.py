@@ -118,7 +118,7 @@ def monitor(
             today = to_date(period.last_day)
 
             update = CaseUpdate(kept, today, to_date(purchases.first_day))
-            ranking = update.search(engine, replace(settings, card_status=cards.card_status(kept)), opened.intake)
+            ranking = update.search(engine, settings, opened.intake)
             segments, verdicts = Segments(engine, "transactions"), [verdict.plain() for verdict in update.verdicts]
             leads = leads_in(ranking, segments)
             due = update.due_for_a_check(engine, ranking, leads)

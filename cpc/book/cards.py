@@ -24,8 +24,8 @@ def save_card_status(book: Book, status: pl.DataFrame) -> None:
     book.put_table("card status", status)
 
 
-def reissued_cards(book: Book) -> set[str]:
-    return {card for (card,) in book.database.execute("SELECT card FROM reissued")}
+def reissued_cards(book: Book) -> dict[str, date]:
+    return {card: date.fromisoformat(day) for card, day in book.database.execute("SELECT card, date FROM reissued")}
 
 
 def add_reissued(book: Book, cards: Iterable[str], day: date) -> None:

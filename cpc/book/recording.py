@@ -86,7 +86,7 @@ def add_note(case: Case, note: str, day: date) -> str:
 def record_reissued(book: Book, engine: Engine, source: Any, cases: list[Case], day: date, notes: list[str]) -> str:
     """A reissued card leaves the list of every case."""
     listed = read_reissued(engine, source, notes)
-    new = set(listed.ours) - reissued_cards(book)
+    new = set(listed.ours).difference(reissued_cards(book))
     add_reissued(book, sorted(new), day)
     for case in cases:
         if count := len(new.intersection(CaseFile.load(book, case.number).cards["card"])):

@@ -1,10 +1,11 @@
 """Brings the cases up to date with today's suspects."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import polars as pl
 
+from cpc.book.cards import card_status, reissued_cards
 from cpc.book.case_files import CaseFile
 from cpc.book.matching import Sighting, pair_up
 from cpc.book.records import Case, Change, RecordedVerdict, load_cases, load_verdicts, save_cases
@@ -34,7 +35,8 @@ class CaseUpdate:
         self.files = {case.number: CaseFile.load(self.book, case.number) for case in self.cases}
 
     def search(self, engine: Engine, settings: Settings, intake: Intake) -> Ranking:
-        """`detect`, told of the verdicts."""
+        """`detect`, told of the verdicts and of the cards that are closed or reissued."""
+        settings = replace(settings, card_status=card_status(self.book), reissued=reissued_cards(self.book))
         cleared = [verdict.plain() for verdict in self.verdicts if not verdict.is_confirmed]
 
         def detect(known: list[Case]) -> Ranking:

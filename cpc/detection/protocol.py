@@ -73,6 +73,7 @@ class Settings:
     typical_loss: float = defaults.LOSS_PER_CARD  # where the data has no amounts
     details: bool = True  # work out the details, evidence and cards at risk of each alert and known breach
     card_status: pl.DataFrame | None = None  # card, account, closed
+    reissued: dict[str, date] = field(default_factory=dict)  # cards, with the day when each was replaced
     cleared: dict[str, date] = field(default_factory=dict)  # merchants, with the day when a check found nothing
     cleared_groups: dict[tuple[str | None, str], date] = field(default_factory=dict)  # by group_column and group
 

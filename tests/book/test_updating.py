@@ -1,5 +1,6 @@
 """The rules for cases, on suspects that are written by hand."""
 
+from contextlib import closing
 from datetime import date, datetime, timedelta
 
 import polars as pl
@@ -8,8 +9,11 @@ import pytest
 from cpc.book import storage, updating
 from cpc.book.recording import record_verdict
 from cpc.book.records import save_cases
+from cpc.detection.pipeline import run_detection
 from cpc.detection.protocol import EVIDENCE, LeakDetails, Ranking, Settings
+from cpc.ingest.standard import engine_on
 from cpc.tables import SUSPECTS, conform
+from tests.worlds import visitors
 
 START, TODAY = date(2026, 1, 1), date(2026, 6, 1)
 
@@ -134,3 +138,16 @@ def test_a_confirmed_case_becomes_its_chains_only_if_they_are_one_breach(days, m
     update = updating.CaseUpdate(days.book, TODAY, START)
     ranking = update.search(None, Settings(), None)
     assert update.apply(ranking, ranking, set()) == ({1: "grown"} if is_one_breach else {1: "unchanged", 2: "new"})
+
+
+def test_reissued_cards_that_see_no_more_fraud_are_no_sign_against_the_leak(rows):
+    day, exposed = date(2026, 4, 2), visitors(rows, 3)["card"]
+    early = rows.filter("fraud", pl.col("timestamp").dt.date() <= day)["card"]
+    reissued = exposed.filter(~exposed.is_in(early.implode()))
+    in_use = rows.filter(~(pl.col("card").is_in(reissued.implode()) & (pl.col("timestamp").dt.date() > day)))
+    with closing(engine_on(in_use)) as engine:
+        told, untold = (
+            run_detection(engine, Settings(details=False, reissued=cards)).suspects.filter(merchant="3")["score"][0]
+            for cards in (dict.fromkeys(map(str, reissued), day), {})
+        )
+    assert told > untold + 1

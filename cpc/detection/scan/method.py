@@ -29,7 +29,7 @@ def scan(engine: Engine, settings: Settings, priors: Priors = PRIORS, budget: Bu
     if portfolio is None:
         return Ranking.empty()
     advance("Scanning", 1, 4)
-    search = Search.begin(portfolio, settings, priors, budget)
+    search = Search.begin(portfolio.with_reissued(settings.reissued), settings, priors, budget)
     advance("Scanning", 2, 4)
     search.run()
     search.fill_list(settings.top)

@@ -1,6 +1,7 @@
 """The issuer's cards, sites and frauds, each summarised in one frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from cpc.linking.links import find_links
 from cpc.tables import DAY_MICROSECONDS, to_date
 
 MAX_SITES, MAX_CARDS = 2**24, 2**26  # so that a site, a tick and a card's risk interval fit in one 64-bit sort key
+_DELIVERY_TICKS = 14  # for which an old card may stay in use while its replacement is in the post
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -76,6 +78,18 @@ class Portfolio:
         return cls(
             queries, timeline, today, cards, guessed, units, sites, frauds, [within.note] if within.is_shorter else []
         )
+
+    def with_reissued(self, reissued: dict[str, date]) -> Portfolio:
+        """`cards` gains `replaced`, the tick after which a card can see no fraud, so that it is no sign against a leak.
+
+        An id that stays in use, as an account's would, has none.
+        """
+        if not reissued:
+            return self
+        ticks = {card: self.timeline.ticks_of(None, day)[1] for card, day in reissued.items()}
+        tick = pl.col("card").cast(pl.String).replace_strict(ticks, default=None, return_dtype=pl.Int32)
+        replaced = pl.when(pl.col("last") <= tick + _DELIVERY_TICKS).then(pl.max_horizontal(tick, "last"))
+        return replace(self, cards=self.cards.with_columns(replaced=replaced))
 
     @property
     def unit_keys(self) -> pl.DataFrame:

@@ -69,7 +69,10 @@ class RiskIntervals:
         enters = np.concatenate([first, resumes[goes_on]]).astype(np.int32)
         silence = np.maximum(_QUIET_TICKS, _QUIET_GAPS / activity)
         silence[victim] = 1 / activity[victim]  # a victim's card is usually closed soon
-        leaves = np.where(last + silence < today, last + silence, length - 1).astype(np.int32)[owner]
+        leaves = np.where(last + silence < today, last + silence, length - 1)
+        if "replaced" in cards.columns:
+            leaves = np.fmin(leaves, cards["replaced"].cast(pl.Float64).to_numpy())
+        leaves = leaves.astype(np.int32)[owner]
         following, episode = np.full((2, len(owner)), NONE, np.int32)
         leaves[ended], following[ended], episode[ended] = tick[begins], next_interval, np.arange(len(ended))
 
