@@ -11,7 +11,7 @@ from cpc.cli.options import Json, Out, optional, passes_on, switch
 lazy from cpc.api.casework import Cases
 lazy from cpc.report.cases import cases_table, history_table
 
-Number = Annotated[int | None, Argument(metavar="[NUMBER]", help="The case. Without it, all are listed.")]
+Number = Annotated[int | None, Argument(metavar="NUMBER", help="The case. Without it, all are listed.")]
 
 
 @passes_on(

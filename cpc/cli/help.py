@@ -26,9 +26,11 @@ def option_sections(command: Any, context: Any) -> dict[str, list[tuple[str, str
     """A command's arguments and options with their help, by heading. The command's own come first."""
     sections: dict[str, list[tuple[str, str]]] = defaultdict(list, {"Arguments": [], "Options": []})
     for parameter in command.get_params(context):
-        usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
-        if record := parameter.get_help_record(context):
-            sections[getattr(parameter, "rich_help_panel", None) or usual].append(record)
+        name, meaning = parameter.get_help_record(context)
+        if parameter.param_type_name == "argument":
+            sections["Arguments"].append((parameter.metavar or parameter.name.upper(), meaning))
+        else:
+            sections[parameter.rich_help_panel or "Options"].append((name, meaning))
     return {heading: rows for heading, rows in sections.items() if rows}
 
 

@@ -9,7 +9,7 @@ lazy from cpc.api.catalogue import Catalogue
 
 
 def command(
-    name: Annotated[str | None, Argument(help="Print this one, to copy and edit.")] = None,
+    name: Annotated[str | None, Argument(metavar="NAME", help="Print this one, to copy and edit.")] = None,
     complete: Annotated[bool, Option("--complete", help="Print every setting, not only those in its file.")] = False,
     json: Json = False,
 ) -> None:

@@ -38,7 +38,7 @@ _BOARDS_SHOWN = 3
 def command(
     scenarios: Annotated[
         list[str] | None,
-        Argument(metavar="SCENARIO...", help="TOML files or built-in names; traps is the whole suite."),
+        Argument(metavar="SCENARIO", help="TOML files or built-in names; traps is the whole suite."),
     ] = None,
     method: Annotated[
         list[str] | None, Option(metavar="NAME|FILE", help="Repeat for each method. All built-in ones by default.")
