@@ -24,31 +24,49 @@ _PAGE_SIGNATURE = "<!doctype html>\n<!-- Made by cpc -->"
 
 @dataclass(frozen=True)
 class Calibration(Result):
+    """A twin, and how near it came to its profile.
+
+    Attributes:
+        twin: The fit in full: its `distance` and `first_guess_distance`, and the frames `figures`, `curves`,
+            `trial_rates` and `signature`.
+    """
+
     twin: Twin
 
     @property
     def scenario(self) -> Scenario:
+        """The twin itself, which `cpc.screen` and `cpc.simulate` accept."""
         return self.twin.scenario
 
     @property
     def figures(self) -> pl.DataFrame:
+        """A row for each figure: its `target`, what was `achieved`, the relative `error` and whether it `matched`."""
         return self.twin.figures
 
     @property
     def unmatched(self) -> list[str]:
+        """The figures that are more than 10% off."""
         return self.figures.filter(~pl.col("matched"))["figure"].to_list()
 
     @property
     def conclusion(self) -> str:
+        """The fit, in a few sentences."""
         total = len(self.figures)
         sentence = f"{total - len(self.unmatched)} of {total} figures are within {TOLERANCE:.0%} of their targets."
         if self.unmatched:
             sentence += f" Not matched: {', '.join(self.unmatched).replace('_', ' ')}."
         if "victims_per_1000_cards" not in self.figures["figure"]:
             sentence += " The profile had too few victims to describe, so the twin's fraud rate is a guess."
+        if (worst := self.twin.largest_trial_gap) is not None:
+            method, breach, target, achieved = worst
+            sentence += (
+                f" Among the simple methods, the largest difference is for {method}: it ranks a breach of {breach} "
+                f"first {target:.0%} of the time on the data, and {achieved:.0%} on the twin."
+            )
         return sentence
 
     def report(self) -> str:
+        """The fit, as one self-contained HTML page."""
         return calibration_page(self.conclusion, self.twin, self.run)
 
     def write(self, out: str | Path, report: bool = False) -> None:
@@ -64,6 +82,9 @@ class Calibration(Result):
             "conclusion": self.conclusion,
             "figures": self.figures.to_dicts(),
             "unmatched": self.unmatched,
+            "distance": self.twin.distance,
+            "first_guess_distance": self.twin.first_guess_distance,
+            "trial_rates": self.twin.trial_rates.to_dicts(),
             "signature": self.twin.signature.to_dicts(),
         }
 
@@ -71,7 +92,22 @@ class Calibration(Result):
 def calibrate(
     profile: str | Path | Profiling, out: str | Path | None = None, *, report: bool = False, seed: int = 0
 ) -> Calibration:
-    """Fit a scenario to a profile, and say how close each figure came."""
+    """Fit a scenario to a profile, and say how close each figure came. docs/twin.md describes the fit.
+
+    Args:
+        profile: The path of a file that `cpc profile` wrote, or what `cpc.profile` returned.
+        out: The TOML file to write the twin to. A twin that was edited is never overwritten.
+        report: Also draw the fit, in an .html file beside `out`.
+        seed: The same profile and seed give the same twin.
+
+    Raises:
+        CpcError: If the profile is damaged, or no twin comes near a figure that decides how hard a breach is to find.
+    """
+    require(
+        isinstance(profile, str | Path | Profiling),
+        f"calibrate was given a {type(profile).__name__}. Give the path of a profile, or what cpc.profile returned.",
+    )
+    require(out is not None or not report, "report writes a file beside the twin. Give `out` too, or call .report().")
     target = profile.profile if isinstance(profile, Profiling) else Profile.load(Path(profile))
     if out is not None:
         require(Path(out).suffix != ".html", f"--out {out} is for the scenario. Name a .toml file.")

@@ -21,11 +21,19 @@ _SIGNATURE = f'{{\n  "kind": "{KIND}"'
 
 @dataclass(frozen=True)
 class Profiling(Result):
+    """Aggregates of some transactions, which `cpc.calibrate` accepts.
+
+    Attributes:
+        profile: All that the file holds, such as `figures`, `curves`, `patterns` and `trial_rates`.
+        notes: What was skipped or assumed in reading. They may name things, so the file holds none of them.
+    """
+
     profile: Profile
-    notes: list[str]  # what was skipped or assumed in reading; they may name things, so the file holds none
+    notes: list[str]
 
     @property
     def figures(self) -> pl.DataFrame:
+        """A row for each `figure`, with its `value`."""
         return pl.DataFrame(list(self.profile.figures.items()), ["figure", "value"], orient="row")
 
     def to_dict(self) -> dict[str, Any]:
@@ -37,6 +45,7 @@ class Profiling(Result):
         return re.sub(r"\[\s+([^\s,\[\]]+),\s+([^\s,\[\]]+)\s+\]", r"[\1, \2]", super().to_json())
 
     def write(self, out: str | Path) -> None:
+        """Write the profile as JSON."""
         write_file(Path(out), self.to_json(), _SIGNATURE)
 
     def _content(self) -> dict[str, Any]:
@@ -44,7 +53,16 @@ class Profiling(Result):
 
 
 def profile(source: Source, out: str | Path | None = None, **options: Unpack[InputOptions]) -> Profiling:
-    """Sum up transactions in aggregates that can leave the building. docs/twin.md says what is protected."""
+    """Sum up transactions in aggregates that name no card or merchant. docs/twin.md says what is protected.
+
+    Args:
+        source: A file, glob, folder or data frame of transactions.
+        out: The JSON file to write the profile to.
+        **options: How to read the input, as in docs/input.md.
+
+    Raises:
+        CpcError: If the input can't be read, or has under 100 cards or 20 merchants.
+    """
     if out is not None:
         check_file(Path(out), _SIGNATURE)
     warm_up_scan()

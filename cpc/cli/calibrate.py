@@ -23,6 +23,7 @@ def command(
     def show(result: Calibration) -> None:
         table(*fit_table(result.figures), marked=(~result.figures["matched"]).to_list())
         say("")
-        say(f"{result.conclusion} Wrote {out}{f' and {out.stem}.html' * report}.")
+        written = f"{out} and {out.with_suffix('.html')}" if report else out
+        say(f"{result.conclusion} Wrote {written}.")
 
     run(lambda: cpc.calibrate(profile, out=out, report=report, **options), show, json)

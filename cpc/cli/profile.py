@@ -18,7 +18,7 @@ def command(
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Sum up real data in figures that can leave the building."""
+    """Sum up real data in figures that name no card or merchant."""
 
     def show(result: Profiling) -> None:
         profile = result.profile

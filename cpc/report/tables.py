@@ -183,7 +183,7 @@ def fit_table(figures: pl.DataFrame) -> Table:
             number(target, ",g"),
             number(achieved, ",g"),
             number(error, "+.0%"),
-            "not matched" * (not matched),
+            "" if matched else "not matched",
         ]
         for name, target, achieved, error, matched in figures.select(
             "figure", "target", "achieved", "error", "matched"
@@ -217,6 +217,18 @@ def replay_table(rows: list[Row]) -> Table:
 
 def outlets_table(used_at: pl.DataFrame) -> Table:
     return ["merchant", ">frauds"], [[wording.merchant_label(row), number(row["frauds"])] for row in used_at.to_dicts()]
+
+
+def trial_rates_table(trial_rates: pl.DataFrame) -> Table:
+    """A row for each method, and a column for each size of breach."""
+    cells = trial_rates.select(
+        "method", "breach", rates=pl.format("{} / {}", *(_percent(name) for name in ("target", "achieved")))
+    ).pivot("breach", index="method")
+    return ["method", *(f">{size}" for size in cells.columns[1:])], [list(row) for row in cells.rows()]
+
+
+def _percent(column: str) -> pl.Expr:
+    return pl.format("{}%", (100 * pl.col(column)).round().cast(pl.Int32))
 
 
 def signature_table(signature: pl.DataFrame) -> Table:

@@ -161,29 +161,31 @@ def _standing_fraud(parameters: Parameters) -> Table:
     """The thefts are dealt to short-lived gangs first, and the rest to the kinds of fraud."""
     value, patterns, wanted = parameters.values, parameters.profile.patterns, parameters.profile.figures
     yearly_rate = min(value["thefts"] / 1_000 * 365 / wanted["days"], 100)
-    kinds, gangs = _shares_of_kinds(patterns.get("kinds of fraud", {})), []
+    kinds, gangs = _shares_of_kinds(patterns.get("kinds of fraud", {})) or {"any": 1}, []
     if short_lived := patterns.get("gangs"):
         outlets = short_lived.get("outlets", 2)
         count = int(np.clip(round(outlets / _OUTLETS_PER_GANG), 1, _MOST_GANGS))
+        own_kinds, share = _shares_of_kinds(short_lived) or kinds, short_lived["share_of_victims"]
+        usual_kind = max(own_kinds, key=lambda kind: own_kinds[kind])
         gangs.append(
             {
-                "fraud": max(kinds, key=lambda kind: kinds[kind]),
-                "yearly_rate": rounded(yearly_rate * short_lived["share_of_victims"]),
+                "fraud": usual_kind,
+                "yearly_rate": rounded(yearly_rate * share),
                 "count": count,
                 "outlets": max(round(outlets / count), 1),
                 "days": max(round(short_lived.get("days", _GANG_DAYS)), 1),
             }
         )
-        yearly_rate *= 1 - short_lived["share_of_victims"]
+        kinds = _remaining(kinds, usual_kind, share)
     for kind in ("online", "counterfeit"):
-        if share := kinds.get(kind):
-            outlets = max(round(share * _outlets(parameters)), 1)
+        if share := kinds.get(kind, 0):
+            outlets = max(round(share / sum(kinds.values()) * _outlets(parameters)), 1)
             gangs.append({"fraud": kind, "yearly_rate": rounded(yearly_rate * share), "outlets": outlets})
     rates = {
         "purchase_rate": min(value["own_purchase_frauds"] / 1_000 / wanted["transactions_per_card"], 1),
         "yearly_rate": yearly_rate * kinds.get("any", 0),
-        "activity_power": value["activity_power"],
-        "card_spread": math.sqrt(math.log(value["mean_square_risk"])),
+        "activity_power": round(value["activity_power"], 2),
+        "card_spread": round(math.sqrt(math.log(value["mean_square_risk"])), 2),
         "region_spread": min(patterns.get("towns", {}).get("spread_of_fraud", 0), 5),
     }
     return rounded(rates) | {"gangs": gangs}
@@ -192,7 +194,14 @@ def _standing_fraud(parameters: Parameters) -> Table:
 def _shares_of_kinds(shown: Figures) -> Figures:
     """By the scenario's word for each kind. A thief who has the card itself pays as its holder would."""
     words = {"online_share": "online", "swiped_share": "counterfeit", "chip_or_contactless_share": "any"}
-    return {words[name]: share / sum(shown.values()) for name, share in shown.items()} or {"any": 1}
+    shares = {kind: shown[name] for name, kind in words.items() if name in shown}
+    return {kind: share / sum(shares.values()) for kind, share in shares.items()}
+
+
+def _remaining(kinds: Figures, taken_from: str, taken: float) -> Figures:
+    """The shares of all thefts that are left to each kind. If one has too few to give, the others give the rest."""
+    left = kinds | {taken_from: max(kinds.get(taken_from, 0) - taken, 0)}
+    return {kind: share * (1 - taken) / sum(left.values()) for kind, share in left.items() if share}
 
 
 def _pattern_fraud(parameters: Parameters, merchants: Table, cards: int) -> Table:
@@ -265,8 +274,11 @@ def _with_columns(settings: Table, profile: Profile) -> Table:
         merchants |= {"chains": min(round(chains["count"]), 100_000), "chained": chains["share_of_merchants"]}
         if "chains" not in patterns:  # they showed only in the names
             issuer["hidden_columns"].append("chain")
-    has_names = "name" in (profile.columns or ()) or "brands" in patterns or "split ids" in patterns
-    settings["identity"]["names"] = has_names and merchants["count"] <= MAX_NAMED_MERCHANTS
+    has_names = "name" in (profile.columns or ()) or patterns.keys() & {"brands", "facilitators", "split ids"}
+    if has_names and merchants["count"] <= MAX_NAMED_MERCHANTS:
+        facilitated = patterns.get("facilitators", {}).get("share_of_merchants", 0)
+        independent = max(1 - merchants.get("chained", 0), facilitated, 0.01)
+        settings["identity"] |= {"names": True, "facilitated": rounded(facilitated / independent, 2)}
     return settings | {"payments": payments}
 
 

@@ -17,12 +17,12 @@ from cpc.twin.fitting import ROUNDS, fit, fit_beside
 from cpc.twin.innocent import misleading_merchant
 from cpc.twin.measuring import Measured, counted_worlds, measure
 from cpc.twin.parameters import Parameters
-from cpc.twin.signature import trial_name
+from cpc.twin.signature import failure_signature, trial_name
 
 TOLERANCE = 0.1  # a figure further off than this is named
 LIMIT = 0.25  # and a decisive one further off than this, beyond chance, refuses the twin
 
-_CANDIDATES, _CHECKED_WORLDS = 3, 4
+_CANDIDATES, _CHECKED_WORLDS = 3, 3
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,12 @@ class Twin:
     signature: pl.DataFrame  # method, merchants, quantile, target, achieved
     trial_rates: pl.DataFrame  # method, breach, target, achieved
     patterns: Patterns
+
+    @property
+    def largest_trial_gap(self) -> tuple[str, str, float, float] | None:
+        """The row of `trial_rates` in which the twin is furthest from the profile."""
+        gaps = (self.trial_rates["target"] - self.trial_rates["achieved"]).abs()
+        return self.trial_rates.row(gaps.arg_max() or 0) if len(gaps) else None
 
 
 def fit_twin(profile: Profile, seed: int) -> Twin:
@@ -56,7 +62,7 @@ def fit_twin(profile: Profile, seed: int) -> Twin:
     first = Parameters.first_guess(profile)
     fitted, model = fit(first, seed, progress)
     candidates = [checked(first), checked(fitted)]
-    if innocent := misleading_merchant(candidates[-1]):
+    if innocent := misleading_merchant(candidates[-1], seed):
         candidates.append(checked(fit_beside(innocent, fitted, model, seed)))
     else:
         progress()
@@ -68,7 +74,7 @@ def fit_twin(profile: Profile, seed: int) -> Twin:
         first_guess_distance=distance(targets, candidates[0].figures),
         figures=_figure_table(profile.figures, best.figures),
         curves=_curve_table({"target": profile.curves, "twin": best.curves}),
-        signature=_signature_table(profile, [world.signature for world in best.trials]),
+        signature=_signature_table(profile, [failure_signature(world.counts) for world in best.trials]),
         trial_rates=_trial_table(profile, best.figures),
         patterns=profile.patterns,
     )

@@ -76,10 +76,12 @@ class Fraud:
         is_gangs = (pl.col("kind") == "cash-out") & (pl.col("days") < _SHORT_LIVED * (last_day - first_day))
         gang_outlets = self.sites.filter(is_gangs)
         gangs = _gangs(gang_outlets, self.at(gang_outlets)["card"].n_unique(), thefts["card"].n_unique())
+        if "outlets" in gangs:
+            gangs |= _kinds(self.at(gang_outlets))
         elsewhere = self.apart_from(self.sites.filter((is_gangs & bool(gangs)) | (pl.col("kind") != "cash-out")))
         return {
             "closing": self._closing(),
-            "kinds of fraud": _kinds(thefts),
+            "kinds of fraud": _kinds(_without_dominant(thefts)),
             "gangs": gangs,
             "outlets": _outlets(elsewhere),
         }
@@ -149,7 +151,7 @@ def _kinds(frauds: pl.DataFrame) -> Figures:
     """By each victim's last fraud, since the first is often a test. The shares are among the kinds that are shown."""
     if "entry_mode" not in frauds.columns:
         return {}
-    modes = with_modes(_without_dominant(frauds)).unique("card", keep="last")["mode"]
+    modes = with_modes(frauds).unique("card", keep="last")["mode"]
     online, swiped = int(modes.is_in([int(mode) for mode in REMOTE]).sum()), int((modes == Mode.SWIPE).sum())
     victims = {"online": online, "swiped": swiped, "chip_or_contactless": len(modes) - online - swiped}
     shown = {kind: count for kind, count in victims.items() if count >= LEAST_CARDS}

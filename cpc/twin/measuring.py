@@ -2,7 +2,8 @@
 
 import math
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,12 @@ from cpc.ingest.standard import engine_on
 from cpc.seeds import derive
 from cpc.simulation.plan import plan_world
 from cpc.simulation.world import generate_world
-from cpc.tables import Array
 from cpc.twin.building import plain_scenario, sample_scenario
 from cpc.twin.distance import sizes_at_ranks_of
-from cpc.twin.document import Curves, Figures, Profile, Signature
+from cpc.twin.document import Curves, Figures, Profile
 from cpc.twin.fraud import Fraud
 from cpc.twin.parameters import Parameters
-from cpc.twin.signature import Counts, TrialScores, failure_signature
+from cpc.twin.signature import Counts, TrialScores
 from cpc.twin.skimmer import typical_skimmer
 from cpc.twin.spending import habit_figures, spending_figures
 from cpc.twin.tallies import Tallies
@@ -32,6 +32,7 @@ _VICTIMS, _MOST_COUNTED, _MOST_ROWS = 600, 12, 3_000_000
 _FOLLOW_VICTIMS = ("victims_per_1000_cards", "lone_frauds_per_1000_cards", "bursts_per_1000_cards")
 _FOLLOW_FRAUDS = ("frauds_per_1000_transactions",)
 _TINY = 1e-9
+_TRIAL_WORLDS = 10
 _MOST_AT_ONCE = 4  # worlds, which bounds the memory
 
 
@@ -40,7 +41,6 @@ class Trials(NamedTuple):
 
     counts: Counts
     scores: TrialScores
-    signature: Signature
 
 
 @dataclass(frozen=True)
@@ -53,32 +53,50 @@ class Measured:
     trials: list[Trials]  # one for each world, if they were asked for
 
 
-def measure(parameters: Parameters, seed: int, worlds: int, with_trials: bool = False) -> Measured:
-    """Of so many worlds, or fewer if they are large. Without trials, they leave out the columns that move no figure.
+class _World(NamedTuple):
+    """What was measured in one world."""
 
-    The fraud rate needs more worlds than the other figures, and is far quicker to count. So it is counted in further
-    worlds too, and corrected by how the measured ones differ from them all.
+    fraud_counts: tuple[int, int]  # victims and frauds
+    figures: Figures | None
+    curves: Curves
+    trials: Trials | None
+
+
+def measure(parameters: Parameters, seed: int, worlds: int, with_trials: bool = False) -> Measured:
+    """The figures of so many worlds, or of fewer if they are large.
+
+    The fraud rate and the trial rates vary more between worlds than the other figures do, and are quicker to measure,
+    so further worlds are simulated for them alone. Only a twin's final check, `with_trials`, shows all its columns.
     """
     profile, plain = parameters.profile, plain_scenario(parameters)
-    scenario = sample_scenario(parameters) if with_trials else plain
-    worlds = _affordable(profile, worlds, _MOST_MEASURED_ROWS)
-    at_once = min(available_cores(), worlds, _MOST_AT_ONCE)
+    in_full = _affordable(profile, worlds, _MOST_MEASURED_ROWS)
+    tried = _affordable(profile, _TRIAL_WORLDS, _MOST_ROWS) if with_trials and profile.signature else 0
+    at_once = min(available_cores(), _affordable(profile, _MOST_AT_ONCE, _MOST_MEASURED_ROWS))
+    threads = available_cores() // at_once
 
-    def measured_world(number: int) -> tuple[Measured, Array]:
+    def world(number: int) -> _World:
+        scenario = sample_scenario(parameters) if with_trials and number < in_full else plain
         rows = generate_world(scenario, derive(seed, number)).transactions
-        return _measured(parameters, rows, available_cores() // at_once, with_trials), _fraud_counts(rows)
+        victims = rows["card"].filter(rows["fraud"])
+        figures, curves = _figures(profile, rows, threads) if number < in_full else (None, {})
+        trials = _trials(profile, rows, threads) if number < tried else None
+        return _World((victims.n_unique(), len(victims)), figures, curves, trials)
 
-    def counted_world(number: int) -> Array:
-        return _fraud_counts(generate_world(plain, derive(seed, number)).transactions)
+    each = list(on_threads(at_once, world, range(max(in_full, tried, counted_worlds(profile)))))
+    figures = mean_figures([one.figures for one in each if one.figures is not None])
+    counts = np.array([one.fraud_counts for one in each]) + _TINY
+    corrections = counts.mean(axis=0) / counts[:in_full].mean(axis=0)
+    for correction, names in zip(corrections, (_FOLLOW_VICTIMS, _FOLLOW_FRAUDS), strict=True):
+        figures |= {name: figures[name] * correction for name in names if name in figures}
+    trials = [one.trials for one in each if one.trials is not None]
+    figures |= mean_figures([one.scores.rates() for one in trials])
+    return Measured(parameters, figures, each[0].curves, trials)
 
-    each, counts = zip(*on_threads(at_once, measured_world, range(worlds)), strict=True)
-    further = list(on_threads(at_once, counted_world, range(worlds, counted_worlds(profile))))
-    means = pl.DataFrame([world.figures for world in each], infer_schema_length=None, strict=False).mean()
-    figures = means.row(0, named=True)
-    ratios = (np.mean([*counts, *further], axis=0) + _TINY) / (np.mean(counts, axis=0) + _TINY)
-    for ratio, names in zip(ratios, (_FOLLOW_VICTIMS, _FOLLOW_FRAUDS), strict=True):
-        figures |= {name: figures[name] * ratio for name in names if name in figures}
-    return replace(each[0], figures=figures, trials=[one for world in each for one in world.trials])
+
+def mean_figures(worlds: list[Figures]) -> Figures:
+    """Each figure's mean over the worlds that have it."""
+    names = dict.fromkeys(name for world in worlds for name in world)
+    return {name: fmean(world[name] for world in worlds if name in world) for name in names}
 
 
 def counted_worlds(profile: Profile) -> int:
@@ -102,25 +120,23 @@ def _affordable(profile: Profile, worlds: int, most_rows: int) -> int:
     return max(min(worlds, int(most_rows / rows)), 1)
 
 
-def _fraud_counts(rows: pl.DataFrame) -> Array:
-    victims = rows["card"].filter(rows["fraud"])
-    return np.array([victims.n_unique(), len(victims)])
-
-
-def _measured(parameters: Parameters, rows: pl.DataFrame, threads: int, with_trials: bool) -> Measured:
-    profile, trials = parameters.profile, []
+def _figures(profile: Profile, rows: pl.DataFrame, threads: int) -> tuple[Figures, Curves]:
     with closing(engine_on(rows, threads)) as engine:
         tallies = Tallies.of(engine, "transactions")
         figures, curves = spending_figures(tallies, _FEW)
         # Merchants that cheat are counted apart only if the profile counted them apart.
         least_at_rogues = _FEW if "rogue_frauds_per_1000_cards" in profile.figures else np.inf
         figures |= Fraud.read(engine, tallies.cards).figures(_FEW, least_at_rogues)
-        if with_trials and profile.signature:
-            counts, days = Counts.of(engine, tallies.merchants), int(profile.figures["days"])
-            scores = TrialScores.of(counts, typical_skimmer(days, profile.curves), days)
-            trials.append(Trials(counts, scores, failure_signature(counts)))
-            figures |= scores.rates()
-    return Measured(parameters, _zero_rates(profile) | figures | sizes_at_ranks_of(profile, curves), curves, trials)
+    return _zero_rates(profile) | figures | sizes_at_ranks_of(profile, curves), curves
+
+
+def _trials(profile: Profile, rows: pl.DataFrame, threads: int) -> Trials:
+    merchants = rows.drop_nulls("merchant").group_by("merchant").agg(transactions=pl.len())
+    merchants = merchants.sort("transactions", "merchant", descending=True).with_row_index("number")
+    with closing(engine_on(rows.select("card", "merchant", "timestamp", "fraud"), threads)) as engine:
+        counts = Counts.of(engine, merchants)
+    days = int(profile.figures["days"])
+    return Trials(counts, TrialScores.of(counts, typical_skimmer(days, profile.curves), days))
 
 
 def _zero_rates(profile: Profile) -> Figures:

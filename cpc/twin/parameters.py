@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cpc.tables import Array
-from cpc.twin.document import LARGEST_MERCHANTS, Figures, Profile
+from cpc.twin.document import LARGEST_MERCHANTS, LEAST_CARDS, Figures, Profile
 
 _USUAL_DELAY_DAYS = 5  # from a fraud to its report, where cards are closed and the profile doesn't say when
 _USUAL_PURCHASES = 2.5  # by a thief with one card
-_GUESSED_VICTIMS = 5  # per 1,000 cards, where the profile has too few to describe
+_GUESSED_VICTIMS = 5  # per 1,000 cards at most, where the profile has too few to describe
 FRAUDS_PER_ROGUE_VICTIM = 2
 
 
@@ -133,7 +133,7 @@ class Parameters:
         The curve goes on over `more` merchants, which are too small to show in the profile's sample, down to `least`.
         """
         known = [1, *(rank for rank, _ in self.profile.curves["merchant size"])]
-        sizes = [self.values[f"size {number}"] for number in range(len(known))]
+        sizes = sorted((self.values[f"size {number}"] for number in range(len(known))), reverse=True)
         sizes += [sizes[-1] / 2, min(sizes[-1] / 2, least)]
         known += [self.merchant_count, self.merchant_count + more + 0.5]
         return np.exp(np.interp(np.log(ranks), np.log(known), np.log(sizes)))
@@ -151,7 +151,8 @@ def thefts_in_patterns(profile: Profile) -> float:
 def _fraud(profile: Profile) -> Figures:
     wanted = profile.figures
     rogue_frauds = wanted.get("rogue_frauds_per_1000_cards", 0)
-    victims = wanted.get("victims_per_1000_cards", _GUESSED_VICTIMS)
+    too_few_to_show = 1_000 * LEAST_CARDS / 2 / wanted["cards"]
+    victims = wanted.get("victims_per_1000_cards", min(too_few_to_show, _GUESSED_VICTIMS))
     lone, bursts = wanted.get("lone_frauds_per_1000_cards", 0), wanted.get("bursts_per_1000_cards", 0)
     episodes = max(lone + bursts, victims - rogue_frauds / FRAUDS_PER_ROGUE_VICTIM, 0.1 * victims)
     purchases, own_purchase_frauds = _USUAL_PURCHASES, 0.0

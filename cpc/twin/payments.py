@@ -27,6 +27,7 @@ def payment_patterns(tallies: Tallies, rows: str) -> Patterns:
     if len(links):
         patterns["split ids"] = _split_ids(tallies, links, rows)
         patterns["brands"] = _groups(tallies, links.select("merchant", group="brand"))
+        patterns["facilitators"] = _facilitated(tallies, links)
     for column in reversed(group_columns(engine)):  # the first of each kind counts
         members = engine.query(f'SELECT merchant, max({column}) AS "group" FROM {rows} GROUP BY merchant')
         if groups := _groups(tallies, members):
@@ -95,6 +96,11 @@ def _groups(tallies: Tallies, members: pl.DataFrame) -> Figures:
     if count < LEAST_MERCHANTS or not _can_show(tallies, shared):
         return {}
     return {"count": count, "share_of_merchants": len(shared) / len(tallies.merchants)}
+
+
+def _facilitated(tallies: Tallies, links: pl.DataFrame) -> Figures:
+    sellers = tallies.merchants.join(links.drop_nulls("facilitator"), on="merchant", how="semi")
+    return {"share_of_merchants": len(sellers) / len(tallies.merchants)} if _can_show(tallies, sellers) else {}
 
 
 def _split_ids(tallies: Tallies, links: pl.DataFrame, rows: str) -> Figures:

@@ -15,9 +15,10 @@ from cpc.seeds import stream
 from cpc.tables import Array, scalar
 from cpc.twin.document import LEAST_CARDS, Figures, Signature, TrialRates
 
-TRIAL_VICTIMS = (10, 20, 40, 80)
+TRIAL_VICTIMS = (5, 10, 20, 40, 80)
 TRIALS = 200
 _TRIAL_MERCHANTS = 10  # of about the right size, so that no rate is one merchant's
+_NEARLY = 0.7  # a size is possible if those merchants give this share of its victims
 _SIZES = {"20 to 99 cards": (LEAST_CARDS, 99), "100 to 999 cards": (100, 999), "1000 cards or more": (1_000, np.inf)}
 _QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 _MERCHANTS_ABOVE = 5  # a quantile has at least this many merchants beyond it, so it is never a maximum
@@ -62,36 +63,55 @@ class Counts:
         ]
         return Counts(self.whole.with_columns(more), self.weekly.with_columns(more))
 
-    def customers_in(self, weeks: int) -> Array:
-        """Each merchant's customers in so many weeks: a power law through those of one week, and of all."""
-        all_weeks = max(scalar(self.weekly["week"].max()) + 1, 2)
-        in_all = self.whole["cards"].to_numpy()
-        in_one = self.weekly.group_by("number").agg(pl.sum("cards")).sort("number")["cards"].to_numpy() / all_weeks
-        return in_one * (in_all / in_one) ** min(np.log(weeks) / np.log(all_weeks), 1)
+    def customers_in(self, weeks: range) -> Array:
+        """Each merchant's customers in these weeks: the sum of its weekly counts, less those who came back.
 
-    def breached(self, merchants: Array, used: float, weeks: range, rng: np.random.Generator) -> Counts:
+        A merchant's customers are taken to grow as a power of the weeks, from those of one week to those of all.
+        """
+        all_weeks = max(scalar(self.weekly["week"].max()) + 1, 2)
+        is_within = pl.col("week").is_between(weeks.start, weeks.stop, closed="left")
+        sums = self.weekly.group_by("number").agg(ever=pl.sum("cards"), within=pl.col("cards").filter(is_within).sum())
+        ever, within = sums.sort("number").drop("number").to_numpy().T
+        power = min(np.log(len(weeks)) / np.log(all_weeks), 1)
+        return within * (self.whole["cards"].to_numpy() / ever) ** power
+
+    def breached(self, merchants: Merchants, used: float, weeks: range, rng: np.random.Generator) -> Counts:
         """A table for each of TRIALS breaches, in which a share is `used` of one of these merchants' customers."""
-        rows = rng.choice(merchants, TRIALS)
-        exposed, whole = np.ceil(self.customers_in(len(weeks))[rows]).astype(int), self.whole[rows]
+        chosen = rng.integers(len(merchants.rows), size=TRIALS)
+        exposed, whole = merchants.customers[chosen], self.whole[merchants.rows[chosen]]
         added = rng.binomial(exposed, used * (1 - whole["victims"] / whole["cards"]).to_numpy())
         trials = whole.with_columns(trial=np.arange(TRIALS), added=added, exposed=exposed)
         weekly = trials.select("number", "trial", "added", "exposed").join(
             self.weekly.filter(pl.col("week").is_in(list(weeks))), on="number", maintain_order="left_right"
         )
-        seen = rng.binomial(weekly["added"].to_numpy(), (weekly["cards"] / weekly["exposed"]).clip(0, 1).to_numpy())
-        return Counts(_with_victims(trials, added), _with_victims(weekly, seen))
+        # A week's customers are some of the exposed, so its new victims are drawn from them without replacement.
+        stolen, everyone = weekly["added"].to_numpy(), weekly["exposed"].to_numpy()
+        in_week = np.minimum(weekly["cards"].to_numpy().astype(int), everyone)
+        here = rng.hypergeometric(stolen, everyone - stolen, in_week)
+        share_shopping = weekly["all_cards"].to_numpy() / scalar(self.whole["all_cards"].max())
+        anywhere = here + (stolen - here) * share_shopping
+        return Counts(_with_victims(trials, added, added), _with_victims(weekly, here, anywhere))
 
-    def merchants_giving(self, victims: float, used: float, weeks: int) -> Array:
-        """The rows of the merchants whose breach comes nearest to so many victims."""
-        miss = np.abs(np.log(self.customers_in(weeks) * used / victims))
-        return np.argsort(miss, kind="stable")[:_TRIAL_MERCHANTS]
+
+class Merchants(NamedTuple):
+    """Some merchants of a `Counts`."""
+
+    rows: Array  # their places in `whole`
+    customers: Array  # in the weeks of a breach; at least 1
+
+    @classmethod
+    def nearest(cls, customers: Array, wanted: float) -> Merchants:
+        """Given every merchant's customers, those with about the `wanted` number."""
+        whole_numbers = np.maximum(customers.round().astype(int), 1)
+        rows = np.argsort(np.abs(np.log(np.maximum(customers, 0.1) / wanted)), kind="stable")[:_TRIAL_MERCHANTS]
+        return cls(rows, whole_numbers[rows])
 
 
-def _with_victims(tables: pl.DataFrame, added: Array) -> pl.DataFrame:
+def _with_victims(tables: pl.DataFrame, here: Array, anywhere: Array) -> pl.DataFrame:
     return tables.with_columns(
         number="trial",
-        victims=pl.min_horizontal(pl.col("victims") + added, "cards"),
-        all_victims=pl.min_horizontal(pl.col("all_victims") + pl.col("added"), "all_cards"),
+        victims=pl.min_horizontal(pl.col("victims") + here, "cards"),
+        all_victims=pl.min_horizontal(pl.col("all_victims") + anywhere, "all_cards"),
     )
 
 
@@ -100,18 +120,22 @@ class TrialScores(NamedTuple):
 
     breached: Array
     innocent: Array  # the highest score of any other merchant
+    possible: list[int]  # the sizes for which the portfolio has large enough merchants
 
     @classmethod
     def of(cls, counts: Counts, breach: Breach, days: int) -> TrialScores:
         """Of breaches like this one, of each size. They are added to the counts, and not to rows, so are cheap."""
         weeks = weeks_of(days // 5, (breach.leak_end - breach.leak_start).days + 1)
         with_victims = Counts(counts.whole, counts.weekly.filter(pl.col("victims") > 0))
-        breached, innocent = [], []
+        customers = counts.customers_in(weeks)
+        breached, innocent, possible = [], [], []
         for victims in TRIAL_VICTIMS:
-            merchants = counts.merchants_giving(victims, breach.used, len(weeks))
+            merchants = Merchants.nearest(customers, victims / breach.used)
             breached.append(counts.breached(merchants, breach.used, weeks, stream(0, "trials")).scores().to_numpy())
             innocent.append(with_victims.after_breach_elsewhere(victims).scores().max().to_numpy())
-        return cls(np.array(breached), np.array(innocent))
+            if np.median(merchants.customers) * breach.used >= _NEARLY * victims:
+                possible.append(victims)
+        return cls(np.array(breached), np.array(innocent), possible)
 
     def rates(self, rival: Array | float = -np.inf) -> Figures:
         """How often each method ranks the breach first; beside one more innocent merchant, if its scores are given."""
@@ -123,8 +147,8 @@ class TrialScores(NamedTuple):
         }
 
     def by_method(self) -> TrialRates:
-        """In steps of 0.05."""
-        rates, sizes = self.rates(), [f"{victims} victims" for victims in TRIAL_VICTIMS]
+        """For the possible sizes, in steps of 0.05."""
+        rates, sizes = self.rates(), [f"{victims} victims" for victims in self.possible]
         return {method: {size: round(20 * rates[trial_name(method, size)]) / 20 for size in sizes} for method in SCORES}
 
 

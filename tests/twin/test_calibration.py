@@ -1,11 +1,13 @@
 import json
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 import cpc
-from cpc.twin import sampling
+from cpc.twin import calibration, sampling
 from cpc.twin.building import twin_scenario
+from cpc.twin.document import Profile
 from cpc.twin.parameters import Parameters
 from tests.worlds import honest, with_background
 
@@ -15,6 +17,7 @@ def test_the_twin_matches_when_measured_afresh(source, profile, tmp_path):
     result = cpc.calibrate(tmp_path / "profile.json", tmp_path / "twin.toml", report=True)
     assert len(result.scenario.breaches) == 1
     assert len(result.unmatched) <= 2
+    assert result.twin.distance <= result.twin.first_guess_distance
     assert (tmp_path / "twin.html").read_text().count("<svg") == 5
     with (tmp_path / "twin.toml").open("a") as file:
         file.write("# mine\n")
@@ -82,3 +85,59 @@ def test_the_twin_of_sparse_data_keeps_its_fraud_and_has_no_towns():
     result = cpc.calibrate(cpc.profile(rows))
     assert "towns" not in result.twin.patterns
     assert abs(result.figures.filter(figure="victims_per_1000_cards")["error"].item()) < 0.15
+
+
+def test_a_twin_that_misses_the_fraud_rate_is_refused(tmp_path, monkeypatch):
+    """No world has more victims than cards. The search is skipped, as no point that it could find would pass."""
+    monkeypatch.setattr(calibration, "fit", lambda first, *_: (first, None))
+    profiled = cpc.profile(with_background(honest(300), 0.1))
+    figures = profiled.profile.figures | {"victims_per_1000_cards": 3000}
+    impossible = profiled.profile.model_copy(update={"figures": figures, "signature": {}, "trial_rates": {}})
+    with pytest.raises(cpc.CpcError, match=r"no twin was written.* victims per 1000 cards where the profile has 3,000"):
+        cpc.calibrate(replace(profiled, profile=impossible), tmp_path / "twin.toml")
+    assert not list(tmp_path.iterdir())
+
+
+def test_cards_that_close_with_no_report_dates_can_still_have_bursts(shared):
+    """Release 0.1.0 closed them at once, and gave this profile's twin 140 victims per 1,000 cards."""
+    first_guess = Parameters.first_guess(Profile.load(shared.parent / "faults/runaway-profile.json"))
+    rows = cpc.simulate(twin_scenario(first_guess), overrides={"breaches": []}).transactions.collect()
+    victims = rows.filter("fraud")["card"]
+    assert "reported_at" not in rows.columns
+    assert 1000 * victims.n_unique() / rows["card"].n_unique() == pytest.approx(20.8, rel=0.25)
+    assert len(victims) / victims.n_unique() == pytest.approx(2.5, rel=0.2)
+
+
+def test_a_profile_with_too_few_victims_to_show_gives_a_twin_with_as_few():
+    profile = cpc.profile(with_background(honest(20_000, each=2), 0.0005)).profile
+    rows = cpc.simulate(twin_scenario(Parameters.first_guess(profile)), overrides={"breaches": []}).transactions
+    assert 0 < rows.filter("fraud").collect()["card"].n_unique() < 20
+
+
+def test_the_twin_carries_what_an_export_shows():
+    settings = {"consumers.count": 2500, "end": "2026-02-28", "merchants.count": 600, "merchants.processors": 8}
+    settings |= {"breaches": [], "background.bin_attacks.0.start": "2026-01-20"}
+    settings["background.gangs"] = [
+        {"yearly_rate": 0.2, "fraud": "online"},
+        {"yearly_rate": 0.3, "count": 2, "days": 14, "fraud": "counterfeit", "outlets": 3},
+    ]
+    source = cpc.profile(cpc.simulate("credit-union", overrides=settings).transactions).profile
+    scenario = twin_scenario(Parameters.first_guess(source))
+    twin = cpc.profile(cpc.simulate(scenario, overrides={"breaches": []}).transactions).profile
+    assert source.patterns["processors"]["count"] == 8
+    assert source.patterns["declines"]["per_approved_purchase"] == pytest.approx(0.035, rel=0.15)
+    for pattern, figure, tolerance in (
+        ("entry modes", "chip", 0.2),
+        ("entry modes", "swipe", 0.4),
+        ("declines", "per_approved_purchase", 0.15),
+        ("declines", "guessed_numbers_per_1000_cards", 0.2),
+        ("terminals", "at_a_large_shop", 0.3),
+        ("processors", "count", 0),
+        ("brands", "share_of_merchants", 0.3),
+        ("facilitators", "share_of_merchants", 0.4),
+        ("split ids", "several_at_once", 0.5),
+        ("kinds of fraud", "online_share", 0.4),
+        ("gangs", "share_of_victims", 0.4),
+    ):
+        wanted = source.patterns[pattern][figure]
+        assert twin.patterns[pattern][figure] == pytest.approx(wanted, rel=tolerance), (pattern, figure)

@@ -1,7 +1,7 @@
 import itertools
 import re
 from collections import Counter
-from datetime import date
+from datetime import date, datetime
 
 import numpy as np
 import polars as pl
@@ -127,3 +127,35 @@ def test_one_merchant_shows_neither_its_price_nor_its_hour(source, profile):
     for name in ("median_amount", "median_fraud_amount", "night_share"):
         assert marked.figures[name] == pytest.approx(profile.profile.figures[name], rel=0.03), name
     assert marked.curves["hourly rhythm"][3][1] == pytest.approx(1 / 24, rel=0.1)
+
+
+def test_guessed_numbers_are_not_counted_as_cards(source, profile):
+    """3,000 numbers are tried 10 times each on one Sunday, and all are declined."""
+    guesses = pl.DataFrame({"card": [f"5500{number:012}" for number in range(3000)] * 10}).with_columns(
+        merchant=pl.lit("Shop 7"), timestamp=datetime(2026, 3, 15, 3), amount=1.0, fraud=False
+    )
+    rows = pl.concat(
+        [source.with_columns(response_code=pl.lit("00")), guesses.with_columns(response_code=pl.lit("14"))]
+    )
+    attacked = cpc.profile(rows).profile
+    for name in ("cards", "transactions_per_card", "weekend_share", "victims_per_1000_cards"):
+        assert attacked.figures[name] == pytest.approx(profile.profile.figures[name], rel=0.01), name
+    assert attacked.patterns["declines"] == {"guessed_numbers_per_1000_cards": 1000}
+
+
+def test_a_payment_pattern_needs_20_cards_and_3_merchants():
+    rows = with_background(honest(400), 0.1)
+    rare, shop = pl.col("card") < 19, pl.col("merchant")
+    rows = rows.with_columns(
+        entry_mode=pl.when(shop.is_in([20, 21]))
+        .then(pl.lit("swipe"))
+        .when(rare)
+        .then(pl.lit("keyed"))
+        .otherwise(pl.lit("chip")),
+        response_code=pl.when(rare & (pl.int_range(pl.len()) % 3 == 0)).then(pl.lit("05")).otherwise(pl.lit("00")),
+        terminal=pl.when(shop.is_in([20, 21])).then(pl.col("card") % 9).otherwise(0),
+        chain=pl.when(shop.is_between(20, 29)).then(shop % 2),
+    )
+    patterns = cpc.profile(rows).profile.patterns
+    assert patterns["entry modes"] == {"chip": 1}
+    assert not patterns.keys() & {"declines", "terminals", "chains"}
