@@ -28,7 +28,7 @@ class Sites:
     table: pl.DataFrame  # kind, level, merchant, name, region, terminal, group, group_name, n, first, last, share
     of_unit: dict[str, Array]  # per level: each unit's site, or NONE
     merchants: pl.DataFrame  # merchant, shop, n: a row for each id
-    small_of_unit: dict[str, Array]  # per level of groups: the same, but NONE except at a group's small shops
+    small_of_unit: dict[str, Array]  # per level of groups: each unit's site if it is at a small shop, or NONE
     link_chance: Array  # per shop: the probability that it belongs with the busiest shop of its linked site
     group_columns: dict[str, str]  # per level of groups: what it is called in the results
 

@@ -7,11 +7,11 @@ from cpc.detection.scan.settings import Budget
 from cpc.tables import Array
 
 _FAR_BEHIND = 0.2  # of the best score
-_CLEAR_LEAK, _BEHIND_ITS_SHOP = 8.0, 0.7  # a group waits if it has this share of such a score at one of its shops
+_CLEAR_LEAK, _BEHIND = 8.0, 0.7  # a group may wait if its score is under this share of a clear leak's
 _SEVERAL_SHOPS, _MORE_THAN_DUE = 3, 3.0  # a group's shops among the best: at least so many, and so many times its due
 _BRANDS = 3  # and facilitators, that are weighed although they are not promising
 # The rows of one unpromising group, and of all. In a larger group, a leak that faint can't be told by any fit.
-_LARGEST_GROUP, _GROUP_ROWS = 20_000, 60_000
+_LARGE_GROUP, _GROUP_ROWS = 20_000, 60_000
 
 
 def promising_sites(sites: Sites, scores: Array, listed: Array, budget: Budget) -> list[int]:
@@ -35,7 +35,7 @@ def underrated_sites(sites: Sites, scores: Array, listed: Array, budget: Budget)
     next_best = np.concatenate([merchants, terminals[: budget.terminals]])
     of_several = _groups_of_several(sites, shops[: budget.merchants])
 
-    is_left = (scores <= budget.promising_score) & (rows <= _LARGEST_GROUP) & ~_waiting_groups(sites, scores, listed)
+    is_left = (scores <= budget.promising_score) & (rows <= _LARGE_GROUP) & ~_waiting_groups(sites, scores, listed)
     groups = order[(sites.are("group") & is_left)[order]]
     is_named = np.isin(sites.column("level")[groups], FROM_NAMES)
     best_groups = np.concatenate([groups[is_named][:_BRANDS], groups[~is_named][: budget.groups]])
@@ -71,15 +71,20 @@ def _within(wanted: Array, rows: Array, room: int) -> list[int]:
 
 
 def _waiting_groups(sites: Sites, scores: Array, listed: Array) -> Array:
-    """Per site: it is a group whose score may all come from one shop that is yet to be weighed.
+    """Per site: it is a group whose score may all come from a clear leak that is yet to be weighed.
 
-    Groups are slow to weigh. Once that shop has explained its victims, the group's score shows what is left.
+    That leak is at one of its own shops, or anywhere if the group is so large that most victims use it. Groups are
+    slow to weigh, and once the leak has explained its victims, a group's score shows what is left.
     """
-    clear = np.flatnonzero(~listed & (scores > _CLEAR_LEAK) & (sites.shop_of_site != NONE))
+    is_clear = ~listed & (scores > _CLEAR_LEAK)
+    if not is_clear.any():
+        return is_clear
+    clear = np.flatnonzero(is_clear & (sites.shop_of_site != NONE))
     best_shop = np.full(len(sites) + 1, -np.inf)  # the last entry takes the shops in no group
-    for level in sites.group_columns if len(clear) else ():
+    for level in sites.group_columns:
         np.maximum.at(best_shop, sites.site_of_shop(level)[sites.shop_of_site[clear]], scores[clear])
-    return scores < _BEHIND_ITS_SHOP * best_shop[:-1]
+    is_large = sites.are("group") & (sites.column("n") > _LARGE_GROUP)
+    return scores < _BEHIND * np.where(is_large, scores[is_clear].max(), best_shop[:-1])
 
 
 def _groups_of_several(sites: Sites, shops: Array) -> Array:
