@@ -63,7 +63,8 @@ def test_scan_with_entry_modes_guessed_numbers_and_closed_cards():
         .collect()
     )
     rows = rows.with_columns(
-        card_status=pl.when(pl.col("card") % 5 == 0).then(pl.lit("closed")).otherwise(pl.lit("open"))
+        card_status=pl.when(pl.col("card") % 5 == 0).then(pl.lit("closed")).otherwise(pl.lit("open")),
+        processor=pl.when(pl.col("card") % 9 > 0).then(pl.col("merchant") % 40 + pl.col("timestamp").dt.month()),
     )
     results = on_both(lambda **engine: cpc.detect(rows, **engine))
     assert results[0].alerts["entry_modes"].count()

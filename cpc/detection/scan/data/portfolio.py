@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -48,7 +49,8 @@ class Portfolio:
         absent = [name for name in ("terminal", "entry_mode", "name", "region") if name not in units.columns]
         units = units.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)
         modes = read_modes(units["entry_mode"].drop_nulls().unique().cast(pl.String).sort().to_list())
-        units = _numbered(units.drop_nulls("merchant"), timeline, queries.unit_keys).with_columns(mode=_mode(modes))
+        units = _numbered(units.drop_nulls("merchant"), timeline, [*queries.unit_keys, *queries.groups])
+        units = units.with_columns(mode=_mode(modes))
         sites = Sites.of(units, find_links(engine), queries.groups)
 
         cards = queries.cards([value for value, mode in modes.items() if mode in REMOTE])
@@ -91,9 +93,12 @@ class Portfolio:
         replaced = pl.when(pl.col("last") <= tick + _DELIVERY_TICKS).then(pl.max_horizontal(tick, "last"))
         return replace(self, cards=self.cards.with_columns(replaced=replaced))
 
-    @property
+    @cached_property
     def unit_keys(self) -> pl.DataFrame:
-        return self.units.select(*self.queries.unit_keys, "number")
+        """The columns that tell units apart, and `number`. Groups are needed only if a merchant is in several."""
+        keys = self.queries.unit_keys
+        needs_groups = self.queries.groups and self.units.select(keys).is_duplicated().any()
+        return self.units.select(*keys, *(self.queries.groups if needs_groups else ()), "number")
 
 
 def _mode(modes: dict[str, Mode]) -> pl.Expr:

@@ -16,7 +16,7 @@ _MOST_COMMUNITIES = 1_000
 
 
 class Queries:
-    """A unit is the finest source of purchases that the data names: a merchant, by terminal and by entry mode."""
+    """A unit is the finest source of purchases that the data names: a merchant, by terminal, entry mode and group."""
 
     def __init__(self, engine: Engine, period: CommonPeriod) -> None:
         self.engine, self.rows = engine, _rows_in(period)
@@ -25,8 +25,8 @@ class Queries:
         self.unit_keys = self._present("merchant", "terminal", "entry_mode")
 
     def units(self) -> pl.DataFrame:
-        keys = ", ".join(self.unit_keys)
-        facts = "".join(f", max({name}) AS {name}" for name in self._present(*self.groups, "name", "region"))
+        keys = ", ".join([*self.unit_keys, *self.groups])
+        facts = "".join(f", max({name}) AS {name}" for name in self._present("name", "region"))
         return self.engine.query(
             f"SELECT {keys}, {_SUMMARY}{facts} FROM {self.rows} t GROUP BY {keys}", "Summarising merchants"
         )
@@ -132,7 +132,8 @@ class Queries:
         self.engine.register("scan_merchants", units.select("merchant").unique())
         # A join on one key discards other merchants' rows a quarter sooner than the join on a unit's keys.
         rows = f"(SELECT t.* FROM {self.rows} t JOIN scan_merchants m ON t.merchant = m.merchant)"
-        same_unit = "".join(f" AND t.{key} IS NOT DISTINCT FROM u.{key}" for key in self.unit_keys[1:])
+        other_keys = [key for key in (*self.unit_keys[1:], *self.groups) if key in units.columns]
+        same_unit = "".join(f" AND t.{key} IS NOT DISTINCT FROM u.{key}" for key in other_keys)
         return f"""
             SELECT c.number AS card, u.number AS unit, {_tick(timeline)} AS tick, {column}
             FROM {rows} t JOIN scan_units u ON t.merchant = u.merchant{same_unit}

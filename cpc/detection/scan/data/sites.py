@@ -28,6 +28,7 @@ class Sites:
     table: pl.DataFrame  # kind, level, merchant, name, region, terminal, group, group_name, n, first, last, share
     of_unit: dict[str, Array]  # per level: each unit's site, or NONE
     merchants: pl.DataFrame  # merchant, shop, n: a row for each id
+    unit_rows: Array  # per unit: its purchases
     small_of_unit: dict[str, Array]  # per level of groups: each unit's site if it is at a small shop, or NONE
     link_chance: Array  # per shop: the probability that it belongs with the busiest shop of its linked site
     group_columns: dict[str, str]  # per level of groups: what it is called in the results
@@ -54,7 +55,8 @@ class Sites:
         link_chance[of_unit["shop"]] = units["probability"].to_numpy()
         merchants = units.group_by("merchant", maintain_order=True).agg(pl.first("shop"), pl.sum("n"))
         small = {level: _at_small_shops(units, of_unit[level]) for level in groups if level in of_unit}
-        return cls(_with_shares(pl.concat(tables)), of_unit, merchants, small, link_chance, groups)
+        table = _with_shares(pl.concat(tables))
+        return cls(table, of_unit, merchants, units["n"].to_numpy(), small, link_chance, groups)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -88,10 +90,13 @@ class Sites:
         return np.where(linked != NONE, linked, np.arange(len(linked)))
 
     def site_of_shop(self, level: str) -> Array:
-        """Per shop: a site of this level that has some of its purchases, or NONE."""
+        """Per shop: the site of this level that has most of its purchases, or NONE."""
         found = np.full(len(self.shops), NONE)
         if level in self.of_unit:
-            np.maximum.at(found, self.of_unit["shop"], self.of_unit[level])
+            units = pl.DataFrame({"shop": self.of_unit["shop"], "site": self.of_unit[level], "n": self.unit_rows})
+            pairs = units.filter(pl.col("site") != NONE).group_by("shop", "site").agg(pl.sum("n"))
+            usual = pairs.sort("n", "site").unique("shop", keep="last")
+            found[usual["shop"]] = usual["site"]
         return found
 
     @property
