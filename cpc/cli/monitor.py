@@ -42,6 +42,10 @@ def _show(result: Monitoring, out: Path | None) -> None:
     ]
     table([">#", ">case", "check", "why"], checks, title="Today's checks")
     say("")
+    if checks:
+        say("To record what a check finds, run cpc case with its NUMBER or --at MERCHANT, and --confirm or --clear.")
+    else:
+        say("Nothing is worth a check today.")
     intake = result.intake
     say_notes(intake.notes())
     for note in result.notes[len(intake.notes()) :]:

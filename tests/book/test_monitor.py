@@ -103,6 +103,17 @@ def test_a_mistake_is_refused_and_changes_nothing(inbox, options, message):
     assert contents(inbox.book) == before
 
 
+def test_an_overwritten_file_adds_its_days_archived_files_stay_and_a_missing_day_is_noted(inbox):
+    for path in sorted(inbox.daily.iterdir())[:20]:
+        path.unlink()
+    for day in (5, 7):
+        inbox.write("today.csv", inbox.day(date(2026, 4, day)))
+        result = inbox.monitor()
+    day = pl.col("timestamp").dt.date()
+    assert result.intake.rows == len(inbox.export.filter(day <= date(2026, 4, 7), day != date(2026, 4, 6)))
+    assert "no purchases on 2026-04-06" in " ".join(result.notes)
+
+
 def test_a_book_does_not_go_back_or_lose_its_claims(inbox):
     with pytest.raises(cpc.CpcError, match="has reached 2026-04-04"):
         inbox.monitor(as_of="2026-04-01")

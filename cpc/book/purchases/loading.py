@@ -34,6 +34,7 @@ from cpc.progress import notice
 from cpc.tables import day_number, to_date
 from cpc.text import counted
 
+_RECENT_DAYS, _BUSY_DAY = 28, 20  # a day with this many rows is never empty by chance
 _FEW_FRAUDS = 10  # of which half may be withdrawn in a day
 
 
@@ -90,6 +91,7 @@ class Purchases:
             columns = stored_table(inventory, reading).table.titles()
             notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
         self._check_no_leap(known_until)
+        notes += self._missing_days()
 
         last_day = self._last_day() or 0
         self.first_day = min(day_number(self.as_of or date.max), last_day) - self.horizon + 1
@@ -139,6 +141,19 @@ class Purchases:
     def _last_day(self) -> int | None:
         period = period_in(without_strays(self.inventory.days()))
         return period.last_day if period else None
+
+    def _missing_days(self) -> list[str]:
+        """A note on a gap in the last weeks, unless the data has gaps as a rule, such as at weekends."""
+        days, last_day = self.inventory.days(), min(self._last_day() or 0, day_number(self.as_of or date.max))
+        recent = days.filter(pl.col("day").is_between(last_day - _RECENT_DAYS + 1, last_day))
+        if recent.is_empty() or recent["n"].sum() < _BUSY_DAY * len(recent):
+            return []
+        missing = sorted(set(range(recent["day"][0], last_day + 1)) - set(recent["day"]))
+        weekdays = {day % WEEK for day in missing}
+        if not missing or len(missing) > 2 * len(weekdays):
+            return []
+        dates = ", ".join(str(to_date(day)) for day in missing)
+        return [f"The book has no purchases on {dates}. Check whether a daily file is missing."]
 
     def _check_no_leap(self, known_until: int | None) -> None:
         """One file with the wrong year would otherwise push all the rest past the horizon."""
