@@ -6,15 +6,15 @@ from typing import Any
 from cpc.ingest.values.labels import listed
 from cpc.text import counted
 
-_SET_ASIDE = {
-    "repeated_header": "that repeat the header",
-    "blank": "with nothing in them",
+_SET_ASIDE = {  # each follows "Set aside 3 rows"
+    "repeated_header": "repeating the header",
+    "blank": "with nothing filled in",
     "no_card": "with no card",
     "no_date": "with no date",
-    "repeated_transaction": "that repeat another",
-    "outside_where": "that don't meet --where",
+    "repeated_transaction": "repeating another row",
+    "outside_where": "not meeting the --where condition",
     "refund": "of refunds and reversals",
-    "stray_date": "dated months from all others",
+    "stray_date": "dated months away from all the others",
     "after_as_of": "dated after --as-of",
 }
 
@@ -44,13 +44,16 @@ class Intake:
     def notes(self) -> list[str]:
         notes = [self.set_aside_note(reason) for reason in self.set_aside]
         if self.without_merchant:
-            notes.append(f"Rows with no merchant count only as the card's activity: {self.without_merchant:,}.")
+            notes.append(
+                f"No merchant is given in {counted(self.without_merchant, 'row')}. "
+                "Such a row shows only that its card was in use, or had fraud."
+            )
         if self.other_labels:
-            notes.append(f"Labels read as not fraud: {listed(self.other_labels, 20)}.")
+            notes.append(f"These labels were read as not fraud: {listed(self.other_labels, 20)}.")
         return [*notes, *self._claim_notes(), *dict.fromkeys(self.assumptions)]
 
     def set_aside_note(self, reason: str) -> str:
-        note = f"Set aside rows {_SET_ASIDE[reason]}: {self.set_aside[reason]:,}"
+        note = f"Set aside {counted(self.set_aside[reason], 'row')} {_SET_ASIDE[reason]}"
         if reason not in self.frauds_set_aside:
             return f"{note}."
         note += f", with {counted(self.frauds_set_aside[reason], 'fraud')} among them."
@@ -59,9 +62,9 @@ class Intake:
     def _claim_notes(self) -> list[str]:
         claims, notes = self.claims or {}, []
         if claims.get("outside_where"):
-            notes.append(f"Left out claims that don't meet --claims-where: {claims['outside_where']:,}.")
+            notes.append(f"Left out {counted(claims['outside_where'], 'claim')} not meeting --claims-where.")
         if claims.get("not_fraud"):
-            notes.append(f"Left out claims whose label or reason is not fraud: {claims['not_fraud']:,}.")
+            notes.append(f"Left out {counted(claims['not_fraud'], 'claim')} whose label or reason is not fraud.")
         if claims.get("unmatched"):
             notes.append(
                 f"{claims['unmatched']:,} of {counted(claims['claims'], 'claim')} matched no transaction, such as "

@@ -20,6 +20,7 @@ from cpc.ingest.own_columns import PASSED_ON, columns_to_carry
 from cpc.ingest.period import STRAY_GAP_DAYS, without_strays
 from cpc.ingest.routing import engine_for
 from cpc.ingest.rows import agreement, meanings
+from cpc.ingest.rows.refund_signs import RefundSigns
 from cpc.ingest.rows.refunds import without_refunds
 from cpc.ingest.rows.repeats import without_repeats
 from cpc.ingest.rows.where import define_filtered, typed
@@ -113,10 +114,16 @@ class Loading:
     rows: str
     is_fraud: str = "false"  # SQL
     reported_at: str | None = None
+    _refund_signs: RefundSigns | None = None
 
     @property
     def table(self) -> Table:
         return self.staged.table
+
+    def refund_signs(self) -> RefundSigns:
+        if self._refund_signs is None:
+            self._refund_signs = RefundSigns.of(self.engine, self.rows, self.table)
+        return self._refund_signs
 
     def read_labels(self) -> None:
         engine, chosen = self.engine, self.table.chosen
@@ -155,8 +162,7 @@ class Loading:
             return
         engine, notes = self.engine, self.intake.assumptions
         claims = self.read_claims()
-        types = meanings.transaction_types(engine, self.rows, self.table)
-        is_refund = f"({types.among(types.yes)} OR {meanings.refund_by_sign(engine, self.rows, self.table)})"
+        is_refund = self.refund_signs().sql or "false"
         joined, self.intake.claims = match_claims(engine, self.rows, self.table, claims, is_refund, notes)
         engine.define("with_claims", joined)
         self.rows, self.is_fraud = "with_claims", f"({self.is_fraud} OR claimed)"
@@ -174,17 +180,24 @@ class Loading:
             kept = define_filtered(self.engine, "kept", self.rows, self.staged, standard, condition, "--where")
             frauds = self.engine.count(self.rows, self.is_fraud) - self.engine.count("kept", self.is_fraud)
             self.intake.leave_out("outside_where", self.intake.rows - kept, frauds)
-            self.rows = "kept"
+            self.rows, self._refund_signs = "kept", None  # the rows that are left may have another usual sign
 
     def standardise(self) -> None:
         engine, table, notes, columns = self.engine, self.table, self.intake.assumptions, self._columns()
-        refund = meanings.refund(engine, self.rows, table, notes)
+        signs = self.refund_signs()
+        signs.check(engine, self.rows, table, notes)
+        refund = signs.sql
         if "amount" in table.chosen:
+            agreement.check_units(
+                engine, self.rows, table, self.is_fraud, columns.get("currency", "CAST(NULL AS VARCHAR)")
+            )
             columns["amount"] = "CASE WHEN abs(amount) < 1e15 THEN abs(amount) END"  # neither NaN nor infinite
             if unpriced := engine.count(self.rows, f"{self.is_fraud} AND ({columns['amount']}) IS NULL"):
                 notes.append(f"The losses leave out {counted(unpriced, 'fraud')} with no amount.")
         if "outcome" in table.chosen:
             columns["declined"] = meanings.declined(engine, self.rows, table, self.is_fraud, notes)
+            if signs.by_outcome != "false":  # a reversal that took place is no declined attempt
+                columns["declined"] = f"({columns['declined']} AND NOT {signs.by_outcome})"
         if "status" in table.chosen:
             columns["closed"] = meanings.closed(engine, self.rows, table, notes)
         if refund:

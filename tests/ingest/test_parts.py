@@ -1,7 +1,10 @@
 """Inputs of several files, sheets or joined exports."""
 
+import bz2
 import json
 import shutil
+import zipfile
+from compression import zstd
 from datetime import datetime
 
 import polars as pl
@@ -174,3 +177,29 @@ def test_dates_that_a_spreadsheet_swapped_are_refused_whatever_the_format(load, 
     written = pl.when(TIME.dt.day() <= 12).then(TIME.dt.strftime("%Y-%d-%m")).otherwise(TIME.dt.strftime("%d/%m/%Y"))
     with pytest.raises(cpc.CpcError, match="other way round"):
         load(saved(export.with_columns(written)), date_format="day-first")
+
+
+def test_a_file_in_cents_beside_one_in_dollars_is_refused(load, rows, saved, tmp_path):
+    in_cents = rows.filter(~EARLY).with_columns((pl.col("amount") * 100).round().cast(pl.Int64))
+    saved(rows.filter(EARLY).with_columns(currency=pl.lit("USD")), "a.csv")
+    saved(in_cents.with_columns(currency=pl.lit("USD")), "b.csv")
+    with pytest.raises(cpc.CpcError, match=r"b\.csv seem to be in cents"):
+        load(tmp_path)
+    saved(in_cents.with_columns(currency=pl.lit("JPY")), "b.csv")
+    assert len(load(tmp_path)[0]) == len(rows)
+
+
+def test_archives_and_underscored_files_in_a_folder_are_read(load, rows, saved, tmp_path):
+    first, second, third, fourth, fifth = (part.write_csv().encode() for part in rows.iter_slices(len(rows) // 5 + 1))
+    (tmp_path / "_late.csv").write_bytes(first)
+    (tmp_path / "a.csv.zst").write_bytes(zstd.compress(second))
+    (tmp_path / "b.csv.bz2").write_bytes(bz2.compress(third))
+    with zipfile.ZipFile(tmp_path / "c.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in {"x/1.csv": fourth, "2.csv": fifth, "__MACOSX/2.csv": b"\0", "about.pdf": b"%"}.items():
+            archive.writestr(name, content)
+    loaded, intake = load(tmp_path)
+    assert_same(loaded, rows)
+    assert "about.pdf" in intake.notes()[0]
+    (tmp_path / "d.7z").write_bytes(b"7z\xbc\xaf\x27\x1c")
+    with pytest.raises(cpc.CpcError, match=r"d\.7z is an archive"):
+        load(tmp_path)

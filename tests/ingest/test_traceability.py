@@ -48,10 +48,10 @@ def test_frauds_long_after_the_purchases_are_found_or_refused(rows, days):
 
 def test_what_was_skipped_is_in_the_result_and_the_report(rows, saved, tmp_path):
     saved(pl.concat([rows, rows[:2].with_columns(TIME + pl.duration(days=900))]))
-    (tmp_path / "april.zip").touch()
+    (tmp_path / "april.pdf").touch()
     result = cpc.detect(tmp_path, method="count")
     for text in (" ".join(result.to_dict()["notes"]), result.report()):
-        assert "april.zip" in text and "months from all others: 2" in text
+        assert "april.pdf" in text and "2 rows dated months away" in text
 
 
 def test_the_period_ignores_a_thin_tail_and_the_queue_agrees(rows):

@@ -233,3 +233,43 @@ def test_columns_that_play_no_role_change_nothing(load, rows, tmp_path, in_files
     wider[:5000].write_parquet(tmp_path / "a.parquet")
     wider[4000:].write_parquet(tmp_path / "b.parquet")
     assert_same(load(tmp_path if in_files else wider)[0], rows)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "%d-%b-%y %I.%M.%S.000000 %p",
+        "%d-%b-%y %I.%M.%S.000000000 %p +01:00",
+        "%d-%b-%Y %I.%M.%S %p AMERICA/NEW_YORK",
+        "%Y-%m-%d-%H.%M.%S.000000",
+        "%a %b %d %H:%M:%S CET %Y",
+        "%a %b %e %H:%M:%S %Y",
+        "%Y-%m-%dT%H:%M:%S+01:00[Europe/Paris]",
+        "%d%b%Y:%H:%M:%S",
+    ],
+)
+def test_timestamps_of_databases_and_java(load, rows, saved, layout):
+    written = TIME.dt.strftime(layout)
+    assert_same(load(saved(rows.with_columns(written if "%a" in layout else written.str.to_uppercase())))[0], rows)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_second_row_with_the_status_reversed_undoes_the_first(load, rows, saved, sign):
+    undone = rows.filter("fraud")[:5]
+    reversals = undone.with_columns(AMOUNT * sign, TIME + pl.duration(hours=1), fraud=False, status=pl.lit("Reversed"))
+    loaded, intake = load(saved(pl.concat([rows.with_columns(status=pl.lit("Posted")), reversals])))
+    assert intake.set_aside == {"refund": 5}
+    assert loaded.filter("fraud")["amount"].sum() == pytest.approx(rows.filter("fraud")[5:]["amount"].sum())
+
+
+def test_a_purchase_with_the_status_reversed_exposes_its_card_and_loses_nothing(load, rows, saved):
+    loaded, _ = load(saved(rows.with_columns(status=label("reversed", "posted"))))
+    assert_same(loaded, rows)
+    assert loaded["declined"].equals(loaded["fraud"], check_names=False)
+
+
+def test_masks_of_two_or_three_digits(load, rows, saved):
+    digits = (CARD * 2 + pl.int_range(pl.len()) % 2).cast(pl.String).str.zfill(3)
+    with pytest.raises(cpc.CpcError, match="masked"):
+        load(saved(rows.with_columns(card="XX" + digits)))
+    assert "just 3 digits" in load(saved(rows.with_columns(card=digits)))[1].notes()[0]

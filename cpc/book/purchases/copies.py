@@ -83,7 +83,7 @@ class Copier:
         numbers = []
         for raw, chosen in zip(table.raws, table.choices, strict=True):
             for part in raw.files:
-                source = by_path.get(part.label) or by_path[part.label.rpartition(" (sheet ")[0]]
+                source = by_path[str(part.original)]
                 source.layout = Layout(header=raw.sample.columns, chosen=chosen)
                 numbers.append(source.number)
 

@@ -1,5 +1,7 @@
-"""The parts of one input must spell ids alike and order dates alike. A part is a file, a sheet, or the rows under a
-repeated header."""
+"""The parts of one input must spell ids alike, order dates alike and give amounts in one unit.
+
+A part is a file, a sheet, or the rows under a repeated header.
+"""
 
 from collections.abc import Callable
 from datetime import date
@@ -9,6 +11,7 @@ import polars as pl
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
 from cpc.ingest.columns.staging import Staged
+from cpc.ingest.columns.table import Table
 from cpc.ingest.period import full_days
 from cpc.ingest.values.dates import MONTH_FIRST
 from cpc.ingest.values.ids import bare
@@ -17,6 +20,8 @@ from cpc.tables import DAY_MICROSECONDS, day_number, to_date
 _SAMPLE_ROWS = 200_000
 _LEAST_SHARED = 20  # ids that two parts must be expected to share, for sharing none to be a sign
 _MONTHS = 12
+_LEAST_AMOUNTS = 20  # of a part, for their size to tell anything
+_CENTS_RATIO = 30  # cents are 100 times as large. Cash withdrawals are about 5 times as large as purchases.
 
 
 def check_spellings(engine: Engine, staged: Staged, rows: int) -> None:
@@ -82,6 +87,29 @@ def _check_shared(ids: pl.DataFrame, role: str, is_renamed: bool, label: Callabl
             f"{label(part)} and {label(other_part)} have no {role} in common, so they name them differently "
             f"('{one}' and '{example}'). Export both alike, or name a column that both have with --{role} COLUMN.",
         )
+
+
+def check_units(engine: Engine, rows: str, table: Table, is_fraud: str, currency: str) -> None:
+    """Refuse a part whose amounts are in cents: all whole, and about a hundred times those of another part."""
+    headers = "headers" if "headers" in engine.columns(rows) else "0"
+    if len(table.files) == 1 and headers == "0":
+        return
+    parts = engine.query(f"""
+        SELECT min(file) AS file, {currency} AS currency, exp(avg(ln(abs(amount)))) AS usual,
+               bool_and(amount = floor(amount)) AS is_whole
+        FROM {rows} WHERE NOT {is_fraud} AND amount <> 0 AND abs(amount) < 1e15
+        GROUP BY file + {headers}, 2 HAVING count(*) >= {_LEAST_AMOUNTS} ORDER BY usual, 1""")
+    # Parts whose currencies are known to differ can't be compared.
+    is_one_currency = parts["currency"].drop_nulls().n_unique() <= 1
+    for alike in [parts] if is_one_currency else parts.partition_by("currency"):
+        for small in alike.head(1).to_dicts():
+            in_cents = alike.filter("is_whole", pl.col("usual") > _CENTS_RATIO * small["usual"])
+            for large in in_cents.head(1).to_dicts():
+                raise CpcError(
+                    f"Amounts in {table.files[large['file']]} seem to be in cents: a usual one is "
+                    f"{large['usual']:,.0f}, against {small['usual']:,.2f} in {table.files[small['file']]}. Export all "
+                    "amounts in one unit, or pass --amount none to go without losses."
+                )
 
 
 def check_date_order(staged: Staged, days: pl.DataFrame) -> None:

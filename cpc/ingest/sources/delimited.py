@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,10 +51,10 @@ class Layout:
         return self.title_rows + 1 + "".join(self.header).count("\n")
 
 
-def sniff(file: File, score: HeaderScore) -> tuple[Layout, list[list[str]]]:
-    """The header is the row, under the separator, that names the most roles."""
+def sniff(file: File, score: HeaderScore, seen: Collection[Layout], sample_rows: int) -> tuple[Layout, list[list[str]]]:
+    """A file's layout, and a sample of its rows. The layouts `seen` in other files are tried first, to save time."""
     with file.path.open(encoding="utf-8", errors="replace") as text:
-        lines = text.read(MAX_LINE_BYTES).split("\n")
+        lines = text.read(MAX_LINE_BYTES).split("\n", SAMPLE_ROWS)
         cut_short = bool(text.read(1))
     require(
         len(lines) > 1 or not cut_short,
@@ -62,29 +62,35 @@ def sniff(file: File, score: HeaderScore) -> tuple[Layout, list[list[str]]]:
     )
     lines = lines[: min(SAMPLE_ROWS, len(lines) - cut_short)]
     try:
-        candidates = [
-            Layout(separator, number, _first_row(lines[number : number + _HEADER_LINES], separator))
-            for number, line in enumerate(lines[:MAX_TITLE_ROWS])
-            for separator in SEPARATORS
-            if line.strip() and (separator in line or separator == "," or line.count('"') % 2)
-        ]
-        require(bool(candidates), f"{file.label} has no header in its first {MAX_TITLE_ROWS} rows.")
-        widest = max(len(layout.header) for layout in candidates)
-        require(widest <= MAX_COLUMNS, f"{file.label} has {widest:,} columns; the limit is {MAX_COLUMNS:,}.")
-        layout = max(candidates, key=lambda layout: (score(layout.header), len(layout.header)))
+        fitting = (layout for layout in seen if layout == _layout_at(lines, layout.title_rows, layout.separator))
+        layout = next(fitting, None) or _best_layout(file.label, lines, score)
         pieces = [*_probes(file.path), "\n".join(lines[layout.first_data_line :])]
-        rows = [
-            row
-            for piece in pieces
-            for row in csv.reader(io.StringIO(piece), delimiter=layout.separator, skipinitialspace=True)
-        ]
+        readers = (csv.reader(io.StringIO(text), delimiter=layout.separator, skipinitialspace=True) for text in pieces)
+        return layout, list(itertools.islice(itertools.chain.from_iterable(readers), sample_rows))
     except csv.Error as error:
         raise CpcError(f"{file.label} can't be read as a table ({error}). Export it again as CSV.") from None
-    return layout, rows
 
 
-def _first_row(lines: list[str], separator: str) -> tuple[str, ...]:
-    return tuple(next(csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)))
+def _best_layout(label: str, lines: list[str], score: HeaderScore) -> Layout:
+    """The header is the row, under the separator, that names the most roles."""
+    candidates = [
+        _layout_at(lines, number, separator)
+        for number, line in enumerate(lines[:MAX_TITLE_ROWS])
+        for separator in SEPARATORS
+        if line.strip() and (separator in line or separator == "," or line.count('"') % 2)
+    ]
+    require(bool(candidates), f"{label} has no header in its first {MAX_TITLE_ROWS} rows.")
+    widest = max(len(layout.header) for layout in candidates)
+    require(widest <= MAX_COLUMNS, f"{label} has {widest:,} columns; the limit is {MAX_COLUMNS:,}.")
+    return max(candidates, key=lambda layout: (score(layout.header), len(layout.header)))
+
+
+def _layout_at(lines: list[str], number: int, separator: str) -> Layout:
+    """The layout if the header begins on the line with this number."""
+    header_lines = (line + "\n" for line in lines[number : number + _HEADER_LINES])
+    return Layout(
+        separator, number, tuple(next(csv.reader(header_lines, delimiter=separator, skipinitialspace=True), ()))
+    )
 
 
 def _probes(path: Path) -> list[str]:
@@ -107,7 +113,7 @@ def read_as(layout: Layout, members: list[tuple[File, list[list[str]]]], rejects
         while name.lower() in ("file_index", *map(str.lower, names)):  # a repeated name stays a rival for its role
             name += "_"
         names.append(name)
-    rows = itertools.chain.from_iterable(rows[: max(50, SAMPLE_ROWS // len(members))] for _, rows in members)
+    rows = itertools.chain.from_iterable(rows for _, rows in members)
     whole = [
         [None if cell.strip() in MISSING else cell for cell in row[: len(names)]]
         for row in rows

@@ -1,12 +1,16 @@
 """Turns each of an input's files into one that DuckDB can read: Parquet, or plain UTF-8 text."""
 
+import bz2
 import gzip
+import lzma
 import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from compression import zstd
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
 lazy import zipfile
 
 import polars as pl
@@ -14,9 +18,17 @@ lazy import fastexcel
 
 from cpc.decoding import encoding_of
 from cpc.errors import CpcError, require
+from cpc.ingest.sources.finding import is_hidden, without_other_kinds
 
 MAX_EXPANSION = 300  # exports shrink about tenfold
 _CHUNK = 1 << 20
+# The bytes with which each kind of file begins.
+_PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_GZIP, _XZ, _ZSTD = b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"
+_BZIP2 = tuple(b"BZh%d1AY" % level for level in range(1, 10))
+_OTHER_ARCHIVES = (b"7z\xbc\xaf", b"Rar!\x1a")
+_TAR, _TAR_OFFSET = b"ustar", 257
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}  # a workbook is a zip archive too
 
 
 @dataclass(frozen=True)
@@ -24,7 +36,8 @@ class File:
     label: str  # as the user knows it
     path: Path
     kind: str  # parquet, json, csv or sheet
-    folders: tuple[str, ...]  # the names of those that the original lies in
+    original: Path  # the user's file, of which `path` may be a copy or a part
+    folders: tuple[str, ...]  # the names of those that it lies in
 
     @property
     def text_size(self) -> int:
@@ -33,45 +46,96 @@ class File:
 
 
 def prepare(original: Path, scratch: Path, notes: list[str]) -> Iterator[File]:
-    """The readable form of a file: none if it is empty, and one per sheet of a workbook."""
-    label, path, folders = str(original), original, original.parent.parts
-    if _start(path).startswith(b"\x1f\x8b"):
-        path = _unzipped(path, scratch)
+    """The readable forms of a file: none if it is empty, and one per sheet of a workbook or file of a zip archive."""
+    file = File(str(original), original, "", original, original.parent.parts)
+    for member in _members(file, scratch, notes) if _is_zip_archive(original) else [file]:
+        yield from _readable(member, scratch, notes)
+
+
+def _readable(file: File, scratch: Path, notes: list[str]) -> Iterator[File]:
+    path = _decompressed(file, scratch)
     start = _start(path)
-    if start.startswith(b"PAR1"):
-        yield File(label, path, "parquet", folders)
-    elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        for name, copy in _sheets(label, path, scratch, notes):
-            yield File(f"{label} (sheet {name})", copy, "sheet", folders)
+    is_archive = start.startswith(_OTHER_ARCHIVES) or start.startswith(_TAR, _TAR_OFFSET) or _is_zip_archive(path)
+    require(not is_archive, f"{file.label} is an archive that cpc doesn't open. Unpack it, and pass its files.")
+    if start.startswith(_PARQUET):
+        yield replace(file, path=path, kind="parquet")
+    elif start.startswith((_ZIP, _OLD_EXCEL)):
+        for name, copy in _sheets(file.label, path, scratch, notes):
+            yield replace(file, label=f"{file.label} (sheet {name})", path=copy, kind="sheet")
     elif start:
-        path = _as_utf8(label, path, scratch)
-        with path.open(encoding="utf-8", errors="replace") as file:
-            text = file.read(4096).lstrip()
+        path = _as_utf8(file.label, path, scratch)
+        with path.open(encoding="utf-8", errors="replace") as content:
+            text = content.read(4096).lstrip()
         if text:
-            yield File(label, path, "json" if text[0] == "{" or text[1:].lstrip().startswith("{") else "csv", folders)
+            is_json = text[0] == "{" or text[1:].lstrip().startswith("{")
+            yield replace(file, path=path, kind="json" if is_json else "csv")
 
 
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(8)
+        return file.read(_TAR_OFFSET + len(_TAR))
 
 
 def _temporary(scratch: Path) -> Path:
     return Path(tempfile.mkdtemp(dir=scratch)) / "copy"
 
 
-def _unzipped(path: Path, scratch: Path) -> Path:
-    copy, limit = _temporary(scratch), MAX_EXPANSION * max(path.stat().st_size, _CHUNK)
+def _most_unpacked(path: Path) -> int:
+    return MAX_EXPANSION * max(path.stat().st_size, _CHUNK)
+
+
+def _is_zip_archive(path: Path) -> bool:
+    if not _start(path).startswith(_ZIP):
+        return False
     try:
-        with gzip.open(path) as packed, copy.open("wb") as unpacked:
-            while chunk := packed.read(_CHUNK):
-                unpacked.write(chunk)
-                require(
-                    unpacked.tell() <= limit, f"{path} expands over {MAX_EXPANSION} times, the limit. Unpack it first."
-                )
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise CpcError(f"{path} is a truncated or damaged archive ({error}). Fetch or export it again.") from None
+        with zipfile.ZipFile(path) as archive:
+            return not _WORKBOOK_PARTS.intersection(archive.namelist())
+    except zipfile.BadZipFile:  # it is refused when it is read as a workbook
+        return False
+
+
+def _members(file: File, scratch: Path, notes: list[str]) -> Iterator[File]:
+    """A copy of each data file in a zip archive. Their names are never used as paths."""
+    with zipfile.ZipFile(file.path) as archive:
+        entries = {PurePosixPath(entry.filename): entry for entry in archive.infolist() if not entry.is_dir()}
+        names = without_other_kinds(sorted(name for name in entries if not is_hidden(name)), notes)
+        require(bool(names), f"{file.label} holds no CSV, Parquet, JSON or Excel file.")
+        room = _most_unpacked(file.path)
+        for name in names:
+            try:
+                with archive.open(entries[name]) as packed:
+                    copy = _unpacked(packed, file.label, room, scratch)
+            except RuntimeError, zipfile.BadZipFile:
+                raise CpcError(f"{file.label} has a password, or can't be unpacked here. Unpack it first.") from None
+            room -= copy.stat().st_size
+            yield replace(file, label=f"{file.label} ({name})", path=copy, folders=file.folders + name.parent.parts)
+
+
+def _decompressed(file: File, scratch: Path) -> Path:
+    start = _start(file.path)
+    formats: dict[Any, Any] = {_GZIP: gzip, _BZIP2: bz2, _XZ: lzma, _ZSTD: zstd}
+    for signature, library in formats.items():
+        if start.startswith(signature):
+            with library.open(file.path) as packed:
+                return _unpacked(packed, file.label, _most_unpacked(file.original), scratch)
+    return file.path
+
+
+def _unpacked(packed: Any, label: str, room: int, scratch: Path) -> Path:
+    """A copy of what an open archive holds, if that is at most `room` bytes."""
+    copy = _temporary(scratch)
+    with copy.open("wb") as unpacked:
+        while chunk := _next_chunk(packed, label):
+            unpacked.write(chunk)
+            require(unpacked.tell() <= room, f"{label} expands over {MAX_EXPANSION} times, the limit. Unpack it first.")
     return copy
+
+
+def _next_chunk(packed: Any, label: str) -> bytes:
+    try:
+        return packed.read(_CHUNK)
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile) as error:
+        raise CpcError(f"{label} is a truncated or damaged archive ({error}). Fetch or export it again.") from None
 
 
 def _as_utf8(label: str, path: Path, scratch: Path) -> Path:
@@ -100,8 +164,10 @@ def _sheets(label: str, path: Path, scratch: Path, notes: list[str]) -> Iterator
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 unpacked = sum(entry.file_size for entry in archive.infolist())
-            limit = MAX_EXPANSION * max(path.stat().st_size, _CHUNK)
-            require(unpacked <= limit, f"{label} expands over {MAX_EXPANSION} times, the limit. Save it as CSV.")
+            require(
+                unpacked <= _most_unpacked(path),
+                f"{label} expands over {MAX_EXPANSION} times, the limit. Save it as CSV.",
+            )
         book = fastexcel.read_excel(path.read_bytes())
         for name in book.sheet_names:
             sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
@@ -114,5 +180,5 @@ def _sheets(label: str, path: Path, scratch: Path, notes: list[str]) -> Iterator
                 yield name, copy
     except fastexcel.FastExcelError, zipfile.BadZipFile:
         raise CpcError(
-            f"{label} is a truncated, damaged or locked workbook, or another archive. Save it as xlsx or CSV."
+            f"{label} is a truncated, damaged or locked workbook or archive. Save it again, as xlsx or CSV."
         ) from None

@@ -4,14 +4,16 @@ import glob
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from cpc.decoding import read_text
 from cpc.errors import CpcError, check_version, require
 from cpc.output import FORMAT_VERSION, read_manifest, starts_with
 
-_TEXT = (".csv", ".tsv", ".txt", ".psv", ".tab", ".dat", ".json", ".jsonl", ".ndjson", ".gz")
-_SUFFIXES = (*_TEXT, ".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_TEXT = (".csv", ".tsv", ".txt", ".psv", ".tab", ".dat", ".json", ".jsonl", ".ndjson")
+_ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz", ".7z", ".rar")  # read or refused, never passed over
+_SUFFIXES = (*_TEXT, *_ARCHIVES, ".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SHOWN = 5
 _JSON_RESULT = '{\n  "format_version"'
 _OWN_STARTS = (
     "merchant,name,region,rows,shop,",
@@ -39,18 +41,14 @@ def find_files(source: str | Path, notes: list[str], others: Collection[Path] = 
         return [path]
     if path.is_dir():
         require(read_manifest(path)["complete"], f"{path} is the output of an interrupted run. Make it again.")
-        found = [file for file in path.rglob("*") if file.is_file() and not _hidden(file.relative_to(path))]
+        found = [file for file in path.rglob("*") if file.is_file() and not is_hidden(file.relative_to(path))]
     else:
         found = [Path(name) for name in glob.glob(str(path), recursive=True) if Path(name).is_file()]
         require(bool(found), f"{source}: no such file or folder. Check the path.")
     found = [file for file in sorted(found) if file.resolve() not in elsewhere]
     simulated, files = _by_origin(found)
     if path.is_dir():
-        skipped = [file for file in files if file.suffix.lower() not in _SUFFIXES or _set_apart(file.relative_to(path))]
-        files = sorted(set(files) - set(skipped))
-        if skipped:
-            more = f" and {len(skipped) - 5:,} more" if len(skipped) > 5 else ""
-            notes.append(f"Not read, going by the name: {', '.join(file.name for file in skipped[:5])}{more}.")
+        files = [path / name for name in without_other_kinds([file.relative_to(path) for file in files], notes)]
     if files and simulated:
         require(
             not is_world(path),
@@ -88,10 +86,22 @@ def _by_origin(found: list[Path]) -> tuple[list[Path], list[Path]]:
     return simulated, users
 
 
-def _hidden(path: Path) -> bool:
-    return any(part.startswith((".", "~$")) or part == "_SUCCESS" for part in path.parts)
+def is_hidden(name: PurePath) -> bool:
+    """Whether a system or a spreadsheet made this file, and not the user."""
+    return any(part.startswith((".", "~$")) or part in ("_SUCCESS", "__MACOSX") for part in name.parts)
 
 
-def _set_apart(path: Path) -> bool:
-    """Spark and Delta keep their own records under names that start with an underscore."""
-    return any(part.startswith("_") for part in path.parts)
+def without_other_kinds[P: PurePath](names: list[P], notes: list[str]) -> list[P]:
+    """Those of the files in a folder or an archive whose names say that they hold data. The others are noted."""
+    skipped = [name for name in names if name.suffix.lower() not in _SUFFIXES or _is_bookkeeping(name)]
+    if skipped:
+        more = f" and {len(skipped) - _SHOWN:,} more" if len(skipped) > _SHOWN else ""
+        shown = ", ".join(name.as_posix() for name in skipped[:_SHOWN])
+        notes.append(f"These files were not read, since their names are not those of data files: {shown}{more}.")
+    return sorted(set(names) - set(skipped))
+
+
+def _is_bookkeeping(name: PurePath) -> bool:
+    """Spark and Delta keep their own records in folders and JSON files whose names start with an underscore."""
+    is_record = name.name.startswith("_") and name.suffix == ".json"
+    return is_record or any(folder.startswith("_") for folder in name.parent.parts)

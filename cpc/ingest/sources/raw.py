@@ -18,6 +18,7 @@ from cpc.ingest.sources.delimited import MAX_COLUMNS, SAMPLE_ROWS, SEPARATORS, H
 from cpc.ingest.sources.files import File, prepare
 from cpc.ingest.sources.finding import FoundFiles, find_files
 
+_LEAST_SAMPLE_ROWS = 50  # of each file
 _LEAST_ROLES = 3  # in a sheet's header, for it to be a table of the kind wanted
 
 
@@ -139,7 +140,8 @@ def _json(engine: Engine, name: str, files: list[File]) -> Raw:
 def _delimited(engine: Engine, name: str, files: list[File], score: HeaderScore, notes: list[str]) -> list[Raw]:
     by_layout: dict[Layout, list[tuple[File, list[list[str]]]]] = {}
     for file in files:
-        layout, rows = sniff(file, score)
+        tables = [layout for layout in list(by_layout)[-1:] if score(layout.header) >= _LEAST_ROLES]
+        layout, rows = sniff(file, score, tables, max(_LEAST_SAMPLE_ROWS, SAMPLE_ROWS // len(files)))
         by_layout.setdefault(layout, []).append((file, rows))
     other_layouts = [
         layout

@@ -70,7 +70,9 @@ def tidied(text: str) -> str:
         (r"(?i)([ap])\.m\.", r"\1m"),
         (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
         (r"(?i)\bsept\b", "Sep"),
-        (ZONED, r"\1"),
+        (ZONED, r"\1\3"),
+        (r" ?( \d\d?:\d\d:\d\d) +(\d{4})$", r" \2\1"),  # Java's Fri Mar 13 14:05:09 2026
+        (r"(\d[ T-]\d\d?)\.(\d\d)\.(\d\d(?:[.,]\d+)?(?: ?[AP]M)?)$", r"\1:\2:\3"),  # Oracle's 13-MAR-26 02.05.09 PM
     ):
         text = f"regexp_replace({text}, '{pattern}', '{replacement}', 'g')"
     return text
@@ -84,39 +86,51 @@ def _formats_for(values: Iterable[str], order: str) -> list[str]:
 
 
 def _formats(value: str, order: str) -> list[str]:
-    clock = ""
-    if match := _CLOCK.search(value):
-        value, fraction, half = value[: match.start()], match["fraction"], match["half"]
-        clock = match["gap"] + ("%I:%M" if half else "%H:%M") + ":%S" * bool(match["second"])
-        clock += (fraction[0] + ("%n" if len(fraction) > 7 else "%f") if fraction else "") + (
-            half[:-2] + "%p" if half else ""
-        )
+    clock = _CLOCK.search(value)
+    if clock is None:
+        return _date_formats(value, order)
+    return [date + _clock_format(clock) for date in _date_formats(value[: clock.start()], order)]
+
+
+def _clock_format(clock: re.Match[str]) -> str:
+    fraction, half = clock["fraction"], clock["half"]
+    layout = clock["gap"] + ("%I:%M" if half else "%H:%M")
+    if clock["second"]:
+        layout += ":%S"
+    if fraction:
+        layout += fraction[0] + ("%n" if len(fraction) > len(".123456") else "%f")
+    if half:
+        layout += half[:-2] + "%p"
+    return layout
+
+
+def _date_formats(value: str, order: str) -> list[str]:
+    """One format for a month's short name and one for its full name, or none if this is no date."""
     tokens = _TOKEN.findall(value)
-    codes = {
-        place: "%a" if len(token) == 3 else "%A" for place, token in enumerate(tokens) if token[:3].lower() in _WEEKDAYS
-    }
-    words = [place for place, token in enumerate(tokens) if token.isalpha() and place not in codes]
-    numbers = [place for place, token in enumerate(tokens) if token.isdigit()]
     if [len(token) for token in tokens] == [8]:
-        is_year_first = order == YEAR_FIRST or (value.startswith(("19", "20")) and int(value[4:6]) <= 12)
-        return [("%Y%m%d" if is_year_first else "%d%m%Y" if order == DAY_FIRST else "%m%d%Y") + clock]
-    if len(words) > 1 or len(words) + len(numbers) != 3:
+        if order == YEAR_FIRST or (value.startswith(("19", "20")) and int(value[4:6]) <= 12):
+            return ["%Y%m%d"]
+        return ["%d%m%Y" if order == DAY_FIRST else "%m%d%Y"]
+    codes = [token.replace("%", "%%") for token in tokens]
+    months, numbers = [], []  # places in `tokens`
+    for place, token in enumerate(tokens):
+        if token[:3].lower() in _WEEKDAYS:
+            codes[place] = "%a" if len(token) == 3 else "%A"
+        elif token.isalpha():
+            months.append(place)
+        elif token.isdigit():
+            numbers.append(place)
+    if len(months) > 1 or len(months) + len(numbers) != 3:
         return []
     if len(tokens[numbers[0]]) == 4 or order == YEAR_FIRST:
-        year = "%Y" if len(tokens[numbers[0]]) == 4 else "%y"
-        fields = [year, "%d"] if words else [year, "%m", "%d"]
+        year, fields = numbers[0], ["%m", "%d"]
     else:
-        fields = ["%d"] if words else ["%d", "%m"] if order == DAY_FIRST else ["%m", "%d"]
-        fields.append("%Y" if len(tokens[numbers[-1]]) == 4 else "%y")
-    codes |= dict(zip(numbers, fields, strict=True))
-    return [
-        "".join(
-            (codes | dict.fromkeys(words, month)).get(place, token.replace("%", "%%"))
-            for place, token in enumerate(tokens)
-        )
-        + clock
-        for month in ("%b", "%B")
-    ]
+        year, fields = numbers[-1], ["%d", "%m"] if order == DAY_FIRST else ["%m", "%d"]
+    codes[year] = "%Y" if len(tokens[year]) == 4 else "%y"
+    numbers.remove(year)
+    for place, field in zip(numbers, ["%d"] if months else fields, strict=True):
+        codes[place] = field
+    return ["".join(name if place in months else code for place, code in enumerate(codes)) for name in ("%b", "%B")]
 
 
 def from_formats(text: str, formats: list[str]) -> str:

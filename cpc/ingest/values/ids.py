@@ -13,6 +13,7 @@ SCIENTIFIC = r"(^|/)-?\d([.,]\d+[eE]\+?|[eE]\+)\d+($|/)"
 MASKED = r"[*•#●…]|\.\.\.|[xX]{3}|___"
 # These are masks only if their last four digits are scattered, as a card number's are.
 _MAYBE_MASKED = r"(?i)^((x+|visa|master ?card|mc|amex|discover|card|.*ending( in)?|\d{6}[\W_])[\W_]*|\d{6}0{6})?\d{4}$"
+_SHORT_MASK = r"(?i)^(\d{0,6}[\W_]*xx|.*ending( in)?)[\W_]*\d{2,3}$"
 _TOLERATED_MERGING = 0.05
 _SPREADSHEET_DIGITS = 15
 _JUDGED = 200  # ids of a column whose check digits are tested
@@ -104,7 +105,7 @@ def check_unrounded(ids: pl.DataFrame, role: str, locate: Callable[[str], str]) 
 def check_masks(cards: pl.Series, column: str, locate: Callable[[str], str], notes: list[str]) -> None:
     """Of n cards spread over s possible masks, a share of about n / s shares its mask with another."""
     card = pl.col(cards.name)
-    is_masked = card.str.contains(MASKED) | pl.lit("last" in column.lower())
+    is_masked = card.str.contains(f"{MASKED}|{_SHORT_MASK}") | pl.lit("last" in column.lower())
     if _are_scattered(cards.filter(cards.str.contains(_MAYBE_MASKED)), len(cards)):
         is_masked |= card.str.contains(_MAYBE_MASKED)
     # A card's id may be joined from several columns. Those beside the mask only split the cards into groups.
@@ -114,6 +115,11 @@ def check_masks(cards: pl.Series, column: str, locate: Callable[[str], str], not
     digits = pl.when(is_start).then(shown.str.slice(6)).otherwise(shown)
     masks = cards.to_frame().filter(is_masked).select(card, mask=mask, digits=digits)
     if masks.is_empty():
+        if _fill_short_range(cards):
+            notes.append(
+                f"Every card in '{column}' has just {len(cards[0])} digits. If those are the end of its number, "
+                f"different cards are merged: add a column such as the account number, with --card '{column},COLUMN'."
+            )
         return
     beside = card.str.strip_prefix(pl.col("mask")).str.strip_suffix(pl.col("mask"))
     start = pl.col("mask").str.replace(r"\d+\D*$", "")
@@ -138,6 +144,11 @@ def _are_scattered(cards: pl.Series, total: int) -> bool:
     ends = cards.str.tail(4).cast(pl.Int32, strict=False).drop_nulls().unique().sort()
     are_whole = sum(map(is_card_number, cards[:_JUDGED])) > min(len(cards), _JUDGED) / 2
     return len(cards) > total / 2 and 0 < len(ends) < 9_500 and ends[0] < 500 and ends[-1] > 9_500 and not are_whole
+
+
+def _fill_short_range(cards: pl.Series) -> bool:
+    """Whether the cards are most of 00 to 99, or of 000 to 999. They may be masks, or just be numbered so."""
+    return any(len(cards) > 10**width / 2 and cards.str.contains(rf"^\d{{{width}}}$").all() for width in (2, 3))
 
 
 def check_zeros(cards: pl.Series, locate: Callable[[str], str]) -> None:

@@ -17,7 +17,7 @@ NO = ("0", "false", "no", "n", "f", "0.0", "falsch", "faux", "nein", "non")
 
 _DECLINED = (
     r"declin|denied|deny|reject|refus|refer|fail|error|invalid|incorrect|not hono|insufficient|nsf|exceed|expired|"
-    r"blocked|restricted|pick.?up|lost|stolen|suspect|time.?out|cancel|void|reversed|refunded|^d$|"
+    r"blocked|restricted|pick.?up|lost|stolen|suspect|time.?out|cancel|void|revers|refund|^d$|"
     r"(not |un|dis)(approv|authori|accept|success|permit)"
 )
 _APPROVED = r"approv|accept|succe|authori[sz]ed|settled|posted|complete|cleared|captured|pending|paid|^(a|ok)$"
@@ -55,6 +55,11 @@ def is_declined(label: str, column: str) -> bool | None:
     if re.search("resp|code", column):
         rules = [(f"^{_APPROVING_CODE}", False), (f"^{_DECLINING_CODE}", True), *rules]
     return _first_match(label, *rules)
+
+
+def is_undone(label: str) -> bool:
+    """Whether an outcome says that a payment was taken back, as against refused."""
+    return bool(re.search("(?i)revers|refund|void", label)) and not re.search("(?i)declin|fail|reject", label)
 
 
 def is_refund(label: str, column: str) -> bool | None:

@@ -8,18 +8,20 @@ import polars as pl
 from cpc.engine.base import Engine, literal
 from cpc.errors import CpcError
 
-# A clock time, and the zone after it.
-ZONED = r"(\d:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp][Mm])?)\s?((?:Z|[A-Z]{1,3}T|UTC)?\s?(?:[+-]\d\d?:?(?:\d\d)?)?)$"
+_CLOCK = r"\d(?::\d\d|(?::\d\d:\d\d|\.\d\d\.\d\d)(?:[.,]\d+)?)(?:\s?[AaPp][Mm])?"
+_ZONE = r"(?:Z|[A-Z]{1,3}T|UTC|[A-Za-z]+/[A-Za-z_/]+)?\s?(?:[+-]\d\d?:?(?:\d\d)?)?"
+# A clock time, its zone, and the year if that comes last. Java may add a region in brackets.
+ZONED = rf"({_CLOCK})\s?({_ZONE})(?:\[[^\]]+\])?( \d{{4}})?$"
 _HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "CST": -6, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 
 
 def has_zones(times: pl.Series) -> bool:
-    return times.dtype == pl.String and bool(times.str.strip_chars().str.extract(ZONED, 2).str.len_bytes().sum())
+    return times.dtype == pl.String and times.str.strip_chars().str.extract(ZONED, 2).str.contains(r"\S").any()
 
 
 def zone_of(text: str) -> str:
-    return f"nullif(regexp_extract(trim({text}), '{ZONED}', 2), '')"
+    return f"nullif(trim(regexp_extract(trim({text}), '{ZONED}', 2)), '')"
 
 
 def on_one_clock(
