@@ -8,7 +8,7 @@ import polars as pl
 
 from cpc.api.inputs import InputOptions, Source, open_input
 from cpc.api.results import Result, run_record
-from cpc.linking.links import every_link
+from cpc.linking.links import ID_COLUMNS, every_link
 from cpc.linking.saved import as_listed, write_links
 from cpc.masking import knowing
 
@@ -33,7 +33,7 @@ class Links(Result):
             write_links(Path(out), as_listed(self.table))
 
     def _content(self) -> dict[str, Any]:
-        return {"links": self.table.with_columns(pl.col("merchant", "same_as", "shop").cast(pl.String)).to_dicts()}
+        return {"links": self.table.with_columns(pl.col(ID_COLUMNS).cast(pl.String)).to_dicts()}
 
 
 def links(source: Source, **options: Unpack[InputOptions]) -> Links:

@@ -163,6 +163,11 @@ def screen(
         tuning_worlds=tuning_worlds,
     )
     compute = compute_from(options, InputOptions)
+    is_about_links = options.get("links") is not None or options.get("no_links") or options.get("save_links")
+    require(
+        background is not None or data is not None or not is_about_links,
+        "--links, --no-links and --save-links are for your own transactions. Give them with --background or --data.",
+    )
     Screening.check_out(out, background, data, confirmed)
     journal = Journal.open(None if out is None else Path(out))
 

@@ -19,6 +19,7 @@ from cpc.detection.protocol import Ranking, Settings, ranked
 from cpc.engine.base import Engine, identifier, literal, select_list
 from cpc.errors import CpcError, require
 from cpc.ingest.own_columns import readable_columns
+from cpc.linking.links import every_link
 from cpc.plugins import blamed_on, from_source
 
 _GRID_LINE = re.compile(r"^\s*--\s*grid:(.*)$", re.MULTILINE)
@@ -118,6 +119,7 @@ class PythonMethod:
                 _last_read[engine] = self.reading_key, self._read(candidate, engine)
             table = _last_read[engine][1].clone()
         parameters = _accepted(candidate.score, self.parameters or grid_points(candidate.grid)[0])
+        parameters |= _links_for(candidate.score, engine)
         with blamed_on(self.label):
             model = [] if self.model is None else [pickle.loads(self.model)]
             return Ranking(ranked(candidate.score(table, *model, **parameters), self.label))
@@ -127,8 +129,9 @@ class PythonMethod:
         transactions = transactions_frame(engine)
         if candidate.features is None:
             return transactions
+        links = _links_for(candidate.features, engine)
         with blamed_on(self.label):
-            table = candidate.features(transactions)
+            table = candidate.features(transactions, **links)
             table = table.collect() if isinstance(table, pl.LazyFrame) else table
         require(isinstance(table, pl.DataFrame), f"{self.label}: features must return a polars DataFrame.")
         return table
@@ -138,6 +141,11 @@ def transactions_frame(engine: Engine) -> pl.LazyFrame:
     """The table that a Python method is given."""
     columns = readable_columns(engine)
     return engine.local_frame("transactions").select(pl.col(column).alias(name) for name, column in columns.items())
+
+
+def _links_for(function: Callable[..., Any], engine: Engine) -> dict[str, pl.DataFrame]:
+    """A function gets the links between merchant ids by having an argument named `links`."""
+    return {"links": every_link(engine)} if "links" in inspect.signature(function).parameters else {}
 
 
 def _for_sql(columns: Mapping[str, str]) -> dict[str, str]:

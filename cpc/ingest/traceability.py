@@ -57,13 +57,18 @@ def why_untraceable(engine: Engine, intake: Intake, by_scan: bool) -> str | None
         )
     elif traceable < victims / 2 or engine.count("shared_merchants") < 2:
         cause = f"most {of_victims} share no merchant with other cards, or all share just one. Check --merchant"
-    elif victims > _NEARLY_ALL * engine.count("(SELECT DISTINCT card FROM transactions) c"):
+    elif are_nearly_all(victims, engine.count("(SELECT DISTINCT card FROM transactions) c")):
         cause = "nearly every card has fraud, so there are none to compare with. Export the other cards too"
     else:
         if by_scan:
             check_frauds_in_period(engine, margin_days=0)
         return None
     return f"This data can't show whether there was a breach: {cause}."
+
+
+def are_nearly_all(victims: int, cards: int) -> bool:
+    """Whether so many cards had fraud that the export seems to hold only victims."""
+    return victims > _NEARLY_ALL * cards
 
 
 def check_frauds_in_period(engine: Engine, margin_days: int = _MARGIN_DAYS) -> None:

@@ -10,6 +10,7 @@ lazy from cpc.linking.order_numbers import ORDER_NUMBER, shown_name, stems_of_na
 lazy from cpc.linking.shops import link_shops
 lazy from cpc.linking.spelling import name_parts, spaced
 
+ID_COLUMNS = ("merchant", "same_as", "shop")
 _SAME_TEXT = "same name but for capitals and punctuation"
 
 

@@ -1,6 +1,6 @@
 """The user's own transactions, made ready for breaches to be planted in them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
@@ -9,8 +9,9 @@ import polars as pl
 from cpc.detection.unbreached import define_ordinary, define_unexposed
 from cpc.engine.base import Engine
 from cpc.errors import require
+from cpc.linking.links import ID_COLUMNS
 from cpc.progress import notice
-from cpc.screening.provenance import file_digest
+from cpc.screening.provenance import file_digest, links_digest
 from cpc.simulation.world import MAX_ROWS_IN_MEMORY
 from cpc.tables import to_date
 from cpc.text import counted
@@ -32,6 +33,7 @@ class Background:
     has_fraud: bool
     titles: tuple[tuple[str, str], ...]  # each standard column, with what the input calls it
     fingerprint: str | None
+    links: pl.DataFrame | None = field(default=None, compare=False)  # from --links or --no-links, by those numbers
 
 
 def prepare_background(engine: Engine, folder: Path) -> Background:
@@ -49,13 +51,24 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
     frame = engine.local_frame("unexposed").drop(_LEFT_OUT, strict=False).collect()
     if not frame["fraud"].any():
         notice("The background has no fraud, so the scenario's ordinary fraud is planted in it as well.")
+    links = None if engine.links is None else _numbered_links(engine.links, frame["merchant"])
     frame = _with_names(frame).with_columns((pl.col(_IDS).rank("dense") - 1).cast(pl.Int32))
     frame, cards = _guessed_numbers_last(frame)
     frame = frame.sort("card", "timestamp", pl.exclude("card", "timestamp"))
     path = folder / "background.parquet"
     frame.write_parquet(path)
     period, titles = (to_date(first_day), to_date(last_day)), tuple(engine.titles.items())
-    return Background(path, len(frame), cards, *period, frame["fraud"].any(), titles, file_digest(path))
+    digest = file_digest(path)
+    fingerprint = digest and digest + links_digest(links)
+    return Background(path, len(frame), cards, *period, frame["fraud"].any(), titles, fingerprint, links)
+
+
+def _numbered_links(links: pl.DataFrame, merchants: pl.Series) -> pl.DataFrame:
+    """The links among the merchants that are left, with each id's rank in place of it."""
+    ids = merchants.drop_nulls().unique().sort()
+    links = links.filter(pl.col("merchant").is_in(ids.implode()))
+    links = links.with_columns(pl.first("merchant").over(key).alias(key) for key in ("same_as", "shop"))
+    return links.with_columns(ids.search_sorted(links[key]).cast(pl.Int32).alias(key) for key in ID_COLUMNS)
 
 
 def _guessed_numbers_last(frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:

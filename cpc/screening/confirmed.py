@@ -12,7 +12,7 @@ from cpc.ingest.lists import with_input_ids
 from cpc.ingest.standard import engine_on_standard
 from cpc.linking.links import find_links
 from cpc.screening.metrics import credited, judge
-from cpc.screening.provenance import file_digest
+from cpc.screening.provenance import file_digest, links_digest
 from cpc.screening.worlds import LoadedWorld, Trial
 from cpc.simulation.world import MAX_ROWS_IN_MEMORY
 
@@ -35,9 +35,11 @@ class OwnData:
     shops: dict[str, str] = field(repr=False)
     merchants: int
     key: str
+    links: pl.DataFrame | None = field(repr=False)  # as the engine had them from --links or --no-links
 
     def load(self) -> LoadedWorld:
         engine = engine_on_standard(pl.read_parquet(self.path, glob=False), self.titles)
+        engine.links = self.links
         return _LoadedData(engine, self.breaches, self.shops, self.merchants)
 
     def by_breach(self, trial: Trial) -> list[Trial]:
@@ -80,9 +82,11 @@ def prepare_own_data(engine: Engine, confirmed: pl.DataFrame, folder: Path) -> O
     shops = dict(find_links(engine).select("merchant", "shop").cast(pl.String).rows())
     shop_of_id = pl.DataFrame({"merchant": ids, "shop": ids.replace(shops) if shops else ids})
     breaches = _breaches(_with_ids(with_input_ids(engine, confirmed), frame), shop_of_id)
-    key = repr((file_digest(path), breaches.rows(), sorted(shops.items()), dict(engine.titles)))
+    key = repr(
+        (file_digest(path), breaches.rows(), sorted(shops.items()), dict(engine.titles), links_digest(engine.links))
+    )
     cards, merchants = frame["card"].n_unique(), shop_of_id["shop"].n_unique()
-    return OwnData(path, rows, cards, dict(engine.titles), breaches, shops, merchants, key)
+    return OwnData(path, rows, cards, dict(engine.titles), breaches, shops, merchants, key, engine.links)
 
 
 def _with_ids(confirmed: pl.DataFrame, transactions: pl.DataFrame) -> pl.DataFrame:

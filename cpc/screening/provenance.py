@@ -8,6 +8,8 @@ from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
+import polars as pl
+
 from cpc.plugins import MODULE_PREFIX
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -50,3 +52,8 @@ def _is_own(file: str) -> bool:
 def _versioned_folders() -> list[Path]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     return [_PACKAGE, *(Path(folder).resolve() for folder in folders)]
+
+
+def links_digest(links: pl.DataFrame | None) -> str:
+    """Text that changes when the user's own links between merchant ids do."""
+    return "" if links is None else hashlib.sha256(links.write_csv().encode()).hexdigest()

@@ -13,6 +13,7 @@ from cpc.detection.protocol import Method, Settings
 from cpc.engine.base import Engine
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.standard import engine_on, engine_on_standard
+from cpc.linking.links import ID_COLUMNS
 from cpc.scenario.settings import Scenario
 from cpc.screening.background import Background
 from cpc.screening.metrics import judge
@@ -82,6 +83,8 @@ class LoadedWorld:
             "card": [truth.exposed["card"], truth.frauds["card"]],
             "merchant": [truth.breaches["merchants"].explode(), truth.shops["merchant"]],
         }
+        if background and background.links is not None:
+            in_truth["merchant"].append(background.links["merchant"])
         new_ids = {}
         for name, columns in in_truth.items():
             count = int(max(scalar(column.max() or 0) for column in (rows[name], *columns))) + 1
@@ -92,6 +95,10 @@ class LoadedWorld:
 
         if background:
             engine = engine_on_standard(relabelled(rows), dict(background.titles))
+            if (links := background.links) is not None:
+                engine.links = links.with_columns(
+                    new_ids["merchant"].gather(links[key]).alias(key) for key in ID_COLUMNS
+                )
         else:
             engine = engine_on(relabelled(rows))
         leaked = [new_ids["merchant"].gather(merchants) for merchants in truth.breaches["merchants"]]

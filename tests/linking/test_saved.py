@@ -1,3 +1,4 @@
+from contextlib import closing
 from datetime import date
 
 import polars as pl
@@ -5,6 +6,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import cpc
+from cpc.api.inputs import open_input
+from cpc.linking.links import find_links
+from cpc.scenario.loading import load_scenario
+from cpc.screening.background import prepare_background
+from cpc.screening.worlds import WorldSpec
 from tests.ingest.exports import cells, workbook
 from tests.linking.towns import members, purchases, shops_in, town
 from tests.worlds import card_number
@@ -113,3 +119,27 @@ def test_detect_follows_the_choice(rows):
 
     assert alerts(named) == alerts(split, links=given(merchant=["99"], shop=["3"])) == [["3", "99"]]
     assert alerts(named, no_links=True) == [["3"], ["99"]]
+
+
+def by_shop(transactions, links):
+    ids = links.group_by("shop").agg(score=pl.len())
+    return ids.rename({"shop": "merchant"})
+
+
+def test_plug_ins_get_the_same_links(export):
+    rows = export.with_columns(fraud=pl.int_range(pl.len()) % 100 == 0)
+    for method in (by_shop,):
+        linked, unlinked = (cpc.detect(rows, method=method, no_links=is_off).suspects for is_off in (False, True))
+        assert linked.select("merchant", "score").row(0) == (OLD, 2)
+        assert unlinked["score"].max() == 1
+
+
+def test_planted_worlds_follow_the_links(rows, tmp_path):
+    with open_input(rows, {"links": given(merchant=["7"], shop=["3"])}) as opened:
+        background = prepare_background(opened.engine, tmp_path)
+    scenario = load_scenario("dunning")
+    with closing(WorldSpec(scenario, 0, background, breached=False).load()) as world:
+        (shop,) = shops_in(find_links(world.engine))
+        sizes = dict(world.engine.query("SELECT merchant, count(*) FROM transactions GROUP BY 1").rows())
+    expected = pl.read_parquet(background.path).filter(pl.col("merchant").is_in([3, 7]))["merchant"].unique_counts()
+    assert sorted(sizes[merchant] for merchant in shop) == sorted(expected)

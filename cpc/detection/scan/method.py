@@ -14,6 +14,7 @@ from cpc.detection.scan.search.assessment import assess
 from cpc.detection.scan.search.rounds import Search
 from cpc.detection.scan.settings import BUDGET, PRIORS, Budget, Priors
 from cpc.engine.base import Engine
+from cpc.ingest.traceability import are_nearly_all
 from cpc.progress import advance
 
 _ONLY_VICTIMS = (
@@ -45,7 +46,7 @@ def _ranking(search: Search, settings: Settings) -> Ranking:
     alerts, others = [one for one in found if one.is_alert], [one for one in found if not one.is_alert]
     known, known_notes = list_known(search)
     notes = [*portfolio.notes, *search.notes, *known_notes]
-    if portfolio.frauds["card"].n_unique() > 0.95 * len(portfolio.cards):
+    if are_nearly_all(portfolio.frauds["card"].n_unique(), len(portfolio.cards)):
         notes.append(_ONLY_VICTIMS)
     return replace(
         report_leaks([*alerts, *known, *others], portfolio, model.background, settings),
