@@ -6,8 +6,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Priors:
     # How many of each cause an export is expected to hold. Zero switches a cause off.
-    leaks: float = 0.2  # at merchants; most exports have none
-    terminal_leaks: float = 0.05
+    leaks: float = 0.5  # at merchants; about every other export that someone cares to search has one
+    terminal_leaks: float = 0.12
     group_leaks: float = 0.03  # in all the group columns together; a brand counts as one merchant of its size
     waves: float = 2.0  # gangs that work one town are far commoner than leaks
     standing_risks: float = 0.5  # among merchants' customers, and as many again among communities
@@ -49,6 +49,7 @@ class Budget:
     promising_score: float = 0.4  # rough log odds
     promising_sites: int = 120  # per round
     promising_rows: int = 3_000_000  # per round
+    sites_per_community: int = 4  # on each level, of those that are promising only if a wave there is not one
     rounds: int = 30
 
     causes: int = 500  # the most that are accepted

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from cpc.detection.protocol import Settings
 from cpc.detection.scan.causes.own_customers import Outlets
 from cpc.detection.scan.data.portfolio import Portfolio
+from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.data.visits import read_visits
 from cpc.detection.scan.model.background import Background
 from cpc.detection.scan.model.hazards import Model
@@ -62,16 +64,8 @@ class Search:
     def run(self) -> None:
         sites, selection, budget = self.portfolio.sites, self.selection, self.budget
         prefilter = Prefilter(self.portfolio, selection.model.intervals, budget.prefilter_rows)
-        with np.errstate(divide="ignore"):
-            log_priors = np.log(selection.candidates.leak_priors)
-        stale, is_crowded = ~self.listed, True
+        shortlist = self._first_shortlist(prefilter)
         for _ in range(budget.rounds):
-            if stale.any():
-                fresh = np.round(prefilter.scores(selection.model, stale) + log_priors, 6)
-                self.scores = np.where(stale, fresh, self.scores)
-            shortlist = promising_sites(sites, self.scores, self.listed, budget)
-            if is_crowded:
-                shortlist += underrated_sites(sites, self.scores, self.listed, budget)
             if not shortlist:
                 break
             before = selection.model
@@ -79,7 +73,11 @@ class Search:
             selection.run()
             is_crowded = selection.model.leaks_found - before.leaks_found >= _CROWD
             stale = ~self.listed & (is_crowded | (self.scores > budget.promising_score))
-            stale &= selection.model is not before
+            if stale.any() and selection.model is not before:
+                self.scores = np.where(stale, self._rough_odds(prefilter, selection.model, stale), self.scores)
+            shortlist = promising_sites(sites, self.scores, self.listed, budget)
+            if is_crowded:
+                shortlist += underrated_sites(sites, self.scores, self.listed, budget)
         else:
             if promising_sites(sites, self.scores, self.listed, budget):
                 self.notes.append(
@@ -99,6 +97,36 @@ class Search:
         missing = top + len(self.selection.model.accepted) - (merchants - len(unlisted))
         if missing > 0:
             self._enter(unlisted[np.argsort(-self.scores[unlisted], kind="stable")[: missing + _SPARE]].tolist())
+
+    def _first_shortlist(self, prefilter: Prefilter) -> list[int]:
+        """A wave makes every merchant in its town look promising, so sites are chosen as if the waves were accepted.
+
+        A wave may itself be a leak, so the best few sites of each community are chosen without the waves too.
+        """
+        sites, budget, model = self.portfolio.sites, self.budget, self.selection.model
+        scores = self.scores = self._rough_odds(prefilter, model, ~self.listed)
+        with_waves, behind_waves = self.selection.with_likely_causes(), []
+        if with_waves is not model:
+            behind_waves = self._best_in_each_community()
+            scores = self._rough_odds(prefilter, with_waves, ~self.listed)
+        return [
+            *promising_sites(sites, scores, self.listed, budget),
+            *underrated_sites(sites, scores, self.listed, budget),
+            *behind_waves,
+        ]
+
+    def _best_in_each_community(self) -> list[int]:
+        sites, budget = self.portfolio.sites, self.budget
+        community = np.append(self.communities.of_merchant, NONE)[sites.shop_of_site]  # a group has none
+        rank = pl.col("score").rank("ordinal", descending=True).over("community", "level")
+        table = pl.DataFrame({"score": self.scores, "community": community, "level": sites.table["level"]})
+        is_among_best = table.select(rank <= budget.sites_per_community).to_series().to_numpy()
+        return promising_sites(sites, self.scores, self.listed | ~is_among_best, budget)
+
+    def _rough_odds(self, prefilter: Prefilter, model: Model, wanted: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            log_priors = np.log(self.selection.candidates.leak_priors)
+        return np.round(prefilter.scores(model, wanted) + log_priors, 6)
 
     def _enter(self, wanted: list[int]) -> None:
         self.listed[wanted] = True

@@ -67,13 +67,17 @@ class Selection:
         """Until no cause is worth adding, and each accepted one has been tried against its rivals."""
         while True:
             before = self.model
-            bounds = {cause: fit.log_odds for cause, fit in self.latest.items()}
-            self.model = self._add(_Account(self.model, 0), bounds, refine=True).model
+            self.model = self.with_likely_causes()
             while (fit := self._next_to_review()) is not None:
                 self._review(fit)
             if self.model is before:
                 return
             self.enter([cause for cause in self.latest if self._is_in_play(cause)])
+
+    def with_likely_causes(self) -> Model:
+        """The model with the best cause added, again and again, while any has odds above even."""
+        bounds = {cause: fit.log_odds for cause, fit in self.latest.items()}
+        return self._add(_Account(self.model, 0), bounds, refine=True).model
 
     @property
     def is_full(self) -> bool:
