@@ -8,7 +8,7 @@ class Priors:
     # How many of each cause an export is expected to hold. Zero switches a cause off.
     leaks: float = 0.5  # at merchants; about every other export that someone cares to search has one
     terminal_leaks: float = 0.12
-    group_leaks: float = 0.03  # in all the group columns together; a brand counts as one merchant of its size
+    group_leaks: float = 0.2  # in all the group columns together; a brand counts as one merchant of its size
     waves: float = 2.0  # gangs that work one town are far commoner than leaks
     standing_risks: float = 0.5  # among merchants' customers, and as many again among communities
     test_sites: float = 1.0
@@ -16,7 +16,7 @@ class Priors:
     # Which parts of a site leak.
     several_terminals: float = 0.5  # leaks at several of a shop's terminals, for each leak at one
     whole_shop: float = 0.9  # the chance that a leak reaches another id of the same shop
-    all_shops: float = 1 / 3  # the share of a group's leaks that reach all of its shops
+    all_shops: float = 0.5  # the share of a group's leaks that reach all of its shops
 
     # A leak. Each quantity is lognormal, with this median and this standard deviation of its logarithm.
     leak_length: float = 16  # a skimmer stays two to five weeks, and a hacked till a day or half a year
@@ -42,7 +42,7 @@ class Budget:
     # Sites that are weighed exactly although their rough score is not promising.
     merchants: int = 40
     terminals: int = 8
-    groups: int = 4  # brands, facilitators, and in each group column
+    groups: int = 12  # in all the group columns together
     largest_merchants: int = 3  # where most cards shop, the rough score can't see a rise
     unpromising_rows: int = 500_000  # in large data the rough score is sure enough
 

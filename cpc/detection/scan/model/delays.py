@@ -28,15 +28,20 @@ class AfterVisit:
         return cls.shaped(np.exp(-0.5 * (np.log(lag / medians) / spreads) ** 2) / lag, prior, reported)
 
     @classmethod
+    def weibull(cls, medians: Array, shapes: Array, prior: Array, reported: Array) -> AfterVisit:
+        """Its tail is shorter than a lognormal's. With a shape of 1, thieves use a card at a constant rate."""
+        scaled = np.arange(1, LONGEST_DELAY)[:, None] / medians
+        return cls.shaped(scaled ** (shapes - 1) * 0.5**scaled**shapes, prior, reported)
+
+    @classmethod
     def exponential(cls, means: Array, prior: Array, reported: Array) -> AfterVisit:
-        return cls.shaped(np.exp(-np.arange(1, LONGEST_DELAY)[:, None] / means), prior, reported)
+        return cls.weibull(means * np.log(2), np.ones(len(means)), prior, reported)
 
     @classmethod
     def shaped(cls, heights: Array, prior: Array, reported: Array) -> AfterVisit:
         """Nothing comes at a lag of 0, which can't be told from a visit after the fraud, or at the longest."""
-        heights = np.where(
-            heights > 1e-4 * heights.max(axis=0), heights, 0
-        )  # most victims then cost a short delay nothing
+        is_negligible = heights < 1e-4 * heights.max(axis=0)  # and is cut, so that most victims can be skipped
+        heights = np.where(is_negligible, 0, heights)
         density = heights / heights.sum(axis=0)
         return cls(np.pad(density, ((1, 1), (0, 0))), prior, reported)
 

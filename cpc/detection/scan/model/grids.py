@@ -14,6 +14,7 @@ _WINDOWS = {1: 1, 3: 1, 5: 2, 7: 2, 10: 3, 14: 3, 20: 4, 28: 4, 40: 8, 56: 8, 80
 PERIODS = {2: 1, 7: 7, 14: 7, 30: 7, 60: 14, 120: 28, 240: 112}
 MOST_PERIODS = 40  # of one length; in longer data, the delays after a visit stand in for short dumps
 _MOST_INTENSITY = 4.0
+_SPREADS, _SHAPES = [0.15, 0.3, 0.55, 0.9], [1.0, 1.5, 2.2, 3.5]  # of lognormal and of Weibull delays
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,17 @@ def visit_delays(medians: Array, spreads: list[float], reported: Array, priors: 
     return AfterVisit.lognormal(
         np.repeat(medians, len(spreads)), np.tile(spreads, len(medians)), np.repeat(prior, len(spreads)), reported
     )
+
+
+def fine_delays(medians: Array, reported: Array, priors: Priors) -> tuple[AfterVisit, AfterVisit]:
+    """Delays with long tails and with short ones, equally likely. The forecast depends on which the data favours."""
+    by_median = (1 - priors.dump_share) * lognormal_weights(medians, priors.delay, priors.delay_spread) / 2
+
+    def crossed(values: list[float]) -> tuple[Array, Array, Array]:
+        count = len(values)
+        return np.repeat(medians, count), np.tile(values, len(medians)), np.repeat(by_median / count, count)
+
+    return AfterVisit.lognormal(*crossed(_SPREADS), reported), AfterVisit.weibull(*crossed(_SHAPES), reported)
 
 
 def calendar_periods(

@@ -19,7 +19,8 @@ from cpc.detection.scan.settings import Priors
 from cpc.tables import Array
 
 NO_SHOPS = np.empty(0, int)
-_WORTH_A_REFIT = -9.0  # log odds
+_HOPELESS = -9.0  # log odds
+_WORTH_A_REFIT = 0.05
 _MUCH_LOWER = 0.8  # of the background before
 _MOST_TURNS, _PROGRESS = 8, 0.1  # the latter in log odds
 
@@ -171,7 +172,7 @@ class Model:
         model, best = self, None
         for _ in range(_MOST_TURNS):
             fit = cause.fit(model)
-            if fit.log_odds < _WORTH_A_REFIT and best is None:
+            if best is None and not self._is_worth_a_refit(fit):
                 return fit
             episodes, hazard = fit.hazard
             explained = self.explained.copy()
@@ -189,6 +190,13 @@ class Model:
             model = replace(self, held_background=lower)
         assert best is not None
         return best
+
+    def _is_worth_a_refit(self, fit: Fit) -> bool:
+        """A refit gains about victims^2 / (2 * the background's episodes in the same weeks and of the same kind)."""
+        if fit.log_odds < _HOPELESS:
+            return False
+        victims = float(self.blame(fit)[1].sum())
+        return victims**2 > _WORTH_A_REFIT * self.background.all_expected
 
 
 def unclaimed(visits: Visits, claims: tuple[tuple[int, int, int], ...]) -> Visits:

@@ -12,6 +12,8 @@ from cpc.tables import Array
 
 _KINDS = (FraudKind.COUNTERFEIT, FraudKind.ONLINE)
 WORTH_TRYING = 3.0  # with a lower log Bayes factor than this, finer hypotheses could not make a case
+_LEAST_OF_A_KIND = 0.25  # victims
+_BEHIND = 1.0  # a kind's log Bayes factor may be this far behind that of any fraud, and its places still be weighed
 
 
 def fit_kinds(
@@ -32,19 +34,22 @@ def fit_kinds(
     def weighed(follows: FraudKind | None, agreement: Array | float = 1.0) -> Posterior:
         return likelihood.weigh(kind_mix(model, follows)[kind] * plausible * agreement, hazard, window_factors)
 
-    def with_places(follows: FraudKind) -> Posterior:
-        posterior = weighed(follows)
-        if posterior.log_factor < worth_trying or not len(model.places.place):
-            return posterior
+    def with_places(follows: FraudKind, posterior: Posterior) -> Posterior:
         own, shop = posterior.hazard * (kind == follows), likelihood.exposure.shop[likelihood.exposure.victims]
         agreement = model.places.agreement(follows, likelihood.episode, shop, own, hazard, model.priors.few_places)
-        return weighed(follows, agreement)
+        return posterior if (agreement == 1).all() else weighed(follows, agreement)
 
     posteriors: dict[FraudKind | None, Posterior] = {None: weighed(None)}
     has_both_kinds = shares[FraudKind.COUNTERFEIT] and shares[FraudKind.ONLINE]
     if posteriors[None].log_factor < worth_trying or not has_both_kinds:
         return Fit.of(cause, posteriors[None].log_factor, posteriors[None])
-    posteriors |= {follows: with_places(follows) for follows in _KINDS}
+    for follows in _KINDS:
+        # Where hardly any victim had this kind of fraud, its hypothesis can only be behind the others.
+        if (posteriors[None].hazard / (posteriors[None].hazard + hazard)) @ (kind == follows) < _LEAST_OF_A_KIND:
+            continue
+        posterior = posteriors[follows] = weighed(follows)
+        if len(model.places.place) and posterior.log_factor > max(worth_trying, posteriors[None].log_factor - _BEHIND):
+            posteriors[follows] = with_places(follows, posterior)
     usual = model.priors.usual_pairing if suits else 1 / 3
     terms = {
         follows: posterior.log_factor + math.log(usual if follows == suits else (1 - usual) / 2)

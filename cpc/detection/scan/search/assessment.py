@@ -72,7 +72,7 @@ def _shared_out(fit: Fit, selection: Selection) -> tuple[Assessment, list[Assess
     rivals = [other for other in selection.rivals_of(fit.cause) if other not in accepted]
     alone = base.fit(fit.cause).log_odds
     ours, lost = alone, {}  # `ours` grows by the same leak as told at its terminal, merchant or group
-    for rival in selection.closest(rivals):
+    for rival in selection.closest(rivals, min(alone, 0) if fit.cause.kind == "leak" else alone):
         before = base.fit(rival)
         weight = _log_odds_lost(before.log_odds, model.fit(rival).log_odds)
         if is_same_leak(fit, before):

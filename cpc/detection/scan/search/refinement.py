@@ -13,7 +13,7 @@ from cpc.detection.scan.model.likelihood import NO_EVIDENCE, Likelihood, Posteri
 from cpc.detection.scan.settings import Priors
 from cpc.tables import Array
 
-_MEDIAN_DELAYS, _DELAY_SPREADS = 1.35 ** np.arange(16), [0.15, 0.3, 0.55, 0.9]
+_MEDIAN_DELAYS = 1.35 ** np.arange(16)
 _TAILS = (0.002, 0.998)
 _MOST_EDGES, _INTENSITIES = 28, 10
 
@@ -29,7 +29,7 @@ def refined(fit: Fit, model: Model) -> Fit:
         reach = max(4, (fit.end - fit.start) // 4)  # the coarse grid's step, or more
         starts, ends = (_edges(ticks, coarse.windows, reach, length) for ticks in grid.windows.T)
         windows, window_prior = grids.windows_between(starts, ends, length, priors)
-        delays = (grids.visit_delays(_MEDIAN_DELAYS, _DELAY_SPREADS, model.background.reported, priors), *delays)
+        delays = (*grids.fine_delays(_MEDIAN_DELAYS, model.background.reported, priors), *delays)
     likelihood = Likelihood(fit.exposure, grids.Grid(windows, window_prior, delays, *_intensities(coarse)))
     fine = likelihood.weigh(coarse.fit, coarse.so_far)
     if fine.log_factor <= NO_EVIDENCE:

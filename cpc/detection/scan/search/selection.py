@@ -21,6 +21,7 @@ from cpc.engine.tasks import on_threads
 from cpc.tables import Array
 
 WORTH_WEIGHING = -5.0  # log odds below which a cause is nobody's rival, and is not weighed again
+_NEAR = 0.45  # of a cause's log odds: two rivals with this much each could replace it
 _SHARED = 0.15  # of the smaller one's victims, from which two causes are rivals
 
 
@@ -96,8 +97,17 @@ class Selection:
         ]
         return sorted(rivals, key=lambda other: -self._peaks[other].log_odds)
 
-    def closest(self, rivals: list[Cause]) -> list[Cause]:
-        """The first few leaks, and the first few others. Nested communities would otherwise fill the list alone."""
+    def closest(self, rivals: list[Cause], log_odds: float) -> list[Cause]:
+        """The first few leaks and the first few others that could stand in for a cause with these odds.
+
+        Such a rival once came near those odds, or still has evidence of its own beside that cause.
+        """
+        rivals = [
+            rival
+            for rival in rivals
+            if self._peaks[rival].log_odds > min(_NEAR * log_odds, log_odds + 2 * WORTH_WEIGHING)
+            or self.latest[rival].log_odds > WORTH_WEIGHING
+        ]
         leaks, others = ([one for one in rivals if (one.kind == "leak") == is_leak] for is_leak in (True, False))
         return leaks[: self.budget.rivals] + others[: self.budget.rivals // 2]
 
@@ -167,8 +177,8 @@ class Selection:
         entangled = [other for other in self.model.accepted if other.cause in rivals]
         base = self.without([fit, *entangled])
         kept, variants = [other.cause for other in entangled], cause.variants(fit)
-        others = dict.fromkeys([*kept, *self.closest(rivals)], math.inf)
         own = base.fit(cause).log_odds
+        others = dict.fromkeys([*kept, *self.closest(rivals, own)], math.inf)
         if entangled or own <= 0:
             with_it = self._best_account(base, {cause: math.inf} | others)
         else:
