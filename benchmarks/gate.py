@@ -38,6 +38,11 @@ VARIANTS = {
         },
     ),
 }
+# The trap of these lies in the breach. Without it they are plain worlds, of which the others have plenty.
+ONLY_THE_BREACH = {
+    *("fast-breach", "giant", "many-breaches", "open-leak", "slow-leak", "terminal-skimmer", "twice-exposed"),
+    *("neighbours", "a faint pump skimmer", "one of 60 terminals", "web-skimmer"),
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Limits:
 
     first: float
     alerted: float
-    innocent: int = 2  # of a scenario's 8 runs
+    innocent: int = 2  # of a scenario's runs
 
 
 # Limits come from rates on other seeds than the gate's, and leave room for chance. Raise them as `scan` improves.
@@ -87,7 +92,7 @@ LIMITS = {
     "a faint pump skimmer": Limits(2, 2),
     "one of 60 terminals": Limits(3, 2),
 }
-OVERALL = Limits(111, 99, 5)
+OVERALL = Limits(111, 99, 4)
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ def tally(case: str, method: Method, seed: int = SEED) -> Tally:
         spec = WorldSpec(varied(scenario, world_seed), world_seed)
         trial = _trial(spec, method)
         innocent = trial["innocent_alert"]
-        if scenario.breach_count:
+        if scenario.breach_count and case not in ONLY_THE_BREACH:
             innocent += _trial(replace(spec, breached=False), method)["innocent_alert"]
         total += Tally(trial.get("top1", 0), trial.get("alerted", 0), innocent)
     return total
@@ -160,7 +165,7 @@ def main() -> None:
         "gate",
         "The quality gate",
         f"{WORLDS} worlds per scenario, of at most {MOST_CARDS:,} cards, with nuisance settings drawn as by `--vary`. "
-        "Each is also run without its breach. Floors and ceilings are in brackets.",
+        "Unless its trap lies in the breach, each is also run without it. Floors and ceilings are in brackets.",
         table(["scenario", ">ranked first", ">alerted", ">runs with an innocent alert", ""], whole),
         "## With one part of `scan` switched off",
         table(["part", "the gate's first fault", "it fails"], without),

@@ -1,32 +1,41 @@
 """How few victims `scan` needs, how often it blames the innocent, and whether its figures can be believed."""
 
+import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
+from itertools import pairwise
 from multiprocessing import get_context
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import optimize, special
 
 from benchmarks import scan_trials as trials
 from benchmarks.scan_trials import Trial
 from benchmarks.writing import table, verdict, write_report
 from cpc.scenario.catalogue import trap_names
-from cpc.screening.leaderboard import crossing
+from cpc.tables import Array
 
-SKIMMER_WORLDS, TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS = 25, 6, 20, 10, 18
+TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS, PEER_WORLDS = 3, 15, 10, 30, 20
 HARD_TRAPS = ("busy-cards", "tiny-merchant", "neighbours")
-_OURS, _TOLD, _ALL = ("scan", "limit"), ("told the mode",), ("all rows",)
-# Per scenario: the victims at which it should rank first and alert, and what is tried at each number of victims.
-SKIMMERS = {
-    "pump-skimmer": (5, 7, {3: _OURS, 5: _OURS + _TOLD, 7: _OURS, 10: _OURS + _TOLD, 20: _TOLD, 32: _ALL}),
-    "web-skimmer": (10, 14, {7: _OURS, 10: _OURS, 14: _OURS + _TOLD, 20: _OURS, 48: _ALL + _TOLD}),
-}
-BANDS = (0, 0.05, 0.3, 0.7, 0.95, 1.0001)
+BANDS = (0, 0.05, 0.3, 0.7, 0.95, 1)
+_WANTED = 0.8  # the share of worlds
+_RESAMPLES = 200
 
-Curve = dict[float, list[Trial]]  # by victims
+
+class Skimmer(NamedTuple):
+    scenario: str
+    first_at: int  # the victims at which it should rank first
+    alert_at: int
+    worlds: int
+    victims: tuple[float, float]  # the range of the victims that its worlds expect
+    more_victims: tuple[float, float]  # and that of the further worlds, on which only the published methods run
+
+
+SKIMMERS = (Skimmer("pump-skimmer", 5, 7, 48, (3, 10), (10, 40)), Skimmer("web-skimmer", 10, 14, 36, (5, 18), (18, 70)))
 
 
 def over_worlds(pool: Executor, trial: Callable[[int], Any], worlds: int) -> list[Any]:
@@ -37,51 +46,75 @@ def mean(found: Iterable[Trial], measure: str) -> float:
     return float(np.mean([trial[measure] for trial in found]))
 
 
-def needed(curve: Curve, measure: str) -> tuple[float, str]:
-    """The victims at which 80% is reached, or the end of the sweep; and the same in words."""
-    found = crossing([(victims, mean(runs, measure)) for victims, runs in sorted(curve.items())])
-    if found["bound"] == "above":
-        return found["swept_to"], f"over {found['swept_to']:g}"
-    return found["victims_needed"], f"{found['bound'] or ''} {found['victims_needed']:g}".strip()
+def needed(found: Sequence[Trial], measure: str, victims: str = "victims") -> float:
+    """The victims at which a logistic curve in their logarithm reaches 80%; infinite if beyond the worlds' range."""
+    size = np.log([max(trial[victims], 1) for trial in found])
+    success, centred = np.array([trial[measure] for trial in found]), size - size.mean()
+
+    def loss(line: Array) -> float:
+        log_odds = line[0] + line[1] * centred
+        return np.logaddexp(0, log_odds).sum() - success @ log_odds + line @ line / 200  # a ridge keeps it finite
+
+    level, slope = optimize.minimize(loss, [0, 1]).x
+    reached = size.mean() + (special.logit(_WANTED) - level) / max(slope, 1e-9)
+    return float(np.exp(max(reached, size.min()))) if reached <= size.max() else math.inf
+
+
+def with_range(found: Sequence[Trial], measure: str) -> str:
+    """The victims needed, and their 10th and 90th percentiles when the worlds are resampled."""
+    most, rng = max(trial["victims"] for trial in found), np.random.default_rng(0)
+    resampled = [needed(rng.choice(np.array(found), len(found)), measure) for _ in range(_RESAMPLES)]
+    figures = [needed(found, measure), *np.quantile(resampled, [0.1, 0.9], method="nearest")]
+    return "{} ({} to {})".format(*(f"{figure:.1f}" if figure < math.inf else f"over {most}" for figure in figures))
+
+
+def skimmer_rows(skimmer: Skimmer, found: dict[str, list[Trial]]) -> Iterator[list[str]]:
+    for measure, words, wanted in (("top1", "ranks first", skimmer.first_at), ("alerted", "alerts", skimmer.alert_at)):
+        ours, limit = needed(found["scan"], measure), needed(found["limit"], measure)
+        yield [f"`scan` {words}", with_range(found["scan"], measure), f"at most {wanted}", verdict(ours <= wanted)]
+        yield ["... by expected victims", f"{needed(found['scan'], measure, 'expected'):.1f}", "", ""]
+        is_near = ours <= 1.3 * limit and ours < math.inf
+        yield [f"the limit {words}", with_range(found["limit"], measure), "`scan` within 1.3x", verdict(is_near)]
+    for given, times in (("all rows", 4), ("told the mode", 1)):
+        peer = max(trials.PEERS, key=lambda peer: mean(found[f"{peer}, {given}"], "top1"))
+        runs = found[f"{peer}, {given}"]
+        best = min(needed(runs, "top1"), max(trial["victims"] for trial in runs))
+        is_met = best >= times * needed(found["scan"], "top1")
+        yield [f"`{peer}` ranks first, {given}", with_range(runs, "top1"), f"{times}x `scan`'s", verdict(is_met)]
+
+
+def by_victims(skimmer: Skimmer, found: list[Trial]) -> Iterator[list[object]]:
+    """The plain counts behind the curve."""
+    edges = [0, skimmer.first_at * 4 // 5, skimmer.first_at, skimmer.alert_at, max(one["victims"] for one in found) + 1]
+    for low, high in pairwise(edges):
+        if inside := [trial for trial in found if low <= trial["victims"] < high]:
+            counts = [f"{sum(trial[measure] for trial in inside):.0f}" for measure in ("top1", "alerted")]
+            yield [skimmer.scenario, f"{low} to {high - 1}", len(inside), *counts]
 
 
 def skimmers(pool: Executor, runs: list[Trial]) -> list[str]:
-    targets, points = [], []
-    for name, (first_at, alert_at, sweep) in SKIMMERS.items():
-        curves: dict[str, Curve] = defaultdict(dict)
-        for victims, methods in sweep.items():
-            worlds = over_worlds(pool, partial(trials.skimmer, name, victims, methods), SKIMMER_WORLDS)
-            for method in worlds[0]:
-                curves[method][victims] = [world[method] for world in worlds]
-        runs += [trial for found in curves["scan"].values() for trial in found]
-        for measure, words, wanted in (("top1", "ranks first", first_at), ("alerted", "alerts", alert_at)):
-            ours, limit = needed(curves["scan"], measure), needed(curves["limit"], measure)
-            is_met = mean(curves["scan"][wanted], measure) >= 0.8
-            targets.append([name, f"`scan` {words}", ours[1], f"at most {wanted}", verdict(is_met)])
-            is_near = ours[0] <= 1.3 * limit[0] and not ours[1].startswith("over")
-            targets.append([name, f"the limit {words}", limit[1], "`scan` within 1.3x", verdict(is_near)])
-        ours = needed(curves["scan"], "top1")
-        for given, times in (("all rows", 4), ("told the mode", 1)):
-            best = min(needed(curves[f"{peer}, {given}"], "top1") for peer in trials.PEERS)
-            is_met = best[0] >= times * ours[0] and not best[1].startswith("at most")
-            targets.append(
-                [name, f"the best peer ranks first, {given}", best[1], f"{times}x `scan`'s", verdict(is_met)]
-            )
-        for method, curve in curves.items():
-            rates = [
-                f"{victims}: {mean(found, 'top1'):.2f}"
-                + (f" / {mean(found, 'alerted'):.2f}" if method in _OURS else "")
-                for victims, found in curve.items()
-            ]
-            points.append([name, method, ", ".join(rates)])
+    targets, counts = [], []
+    for skimmer in SKIMMERS:
+        name, found = skimmer.scenario, defaultdict(list)
+        worlds = over_worlds(pool, partial(trials.skimmer, name, skimmer.victims, True), skimmer.worlds)
+        worlds += over_worlds(pool, partial(trials.skimmer, name, skimmer.more_victims, False), PEER_WORLDS)
+        for world in worlds:
+            for method, trial in world.items():
+                found[method].append(trial)
+        runs += found["scan"]
+        targets += [[name, *row] for row in skimmer_rows(skimmer, found)]
+        counts += by_victims(skimmer, found["scan"])
     return [
         "## Victims needed in 80% of worlds",
-        f"{SKIMMER_WORLDS} worlds per point, so a rate near 0.8 has a standard error of about "
-        f"{np.sqrt(0.16 / SKIMMER_WORLDS):.2f}. Victims are the expected number that the issuer learns of; a world may "
-        "have half or twice as many. The limit is `scan` told the scenario's true priors. A peer that is told the mode "
-        "sees only the rows in the entry mode that leaked.",
+        "Each world has 20,000 cards and a leak of its own size. Its victims are the leak's cards whose fraud the "
+        "issuer has learned of. A logistic curve is fitted to the worlds, and read at 80%. In brackets are the 10th "
+        "and 90th percentiles when the worlds are resampled. The victims that a scenario expects, which `cpc screen "
+        "--victims` sets, give a higher figure, since a world may have half or twice as many.",
+        "The limit is `scan` told the scenario's true priors. The published method shown is the best of "
+        f"{', '.join(f'`{peer}`' for peer in trials.PEERS)}, which also ran on {PEER_WORLDS} worlds with larger leaks. "
+        "Told the mode, it sees only the rows in the entry mode that leaked.",
         table(["scenario", "measure", ">victims", "target", ""], targets),
-        table(["scenario", "method", "victims: ranked first / alerted"], points),
+        table(["scenario", "victims", ">worlds", ">`scan` ranks first", ">`scan` alerts"], counts),
     ]
 
 
@@ -89,8 +122,9 @@ def traps(pool: Executor, runs: list[Trial]) -> list[str]:
     rows = []
     for name in ("dunning", *trap_names()):
         worlds = HARD_TRAP_WORLDS if name in HARD_TRAPS else TRAP_WORLDS
-        clean = over_worlds(pool, partial(trials.trap, name, False), worlds)
-        breached = [] if name == "no-breach" else over_worlds(pool, partial(trials.trap, name, True), worlds)
+        trap = partial(trials.trap, name, name in HARD_TRAPS)
+        clean = over_worlds(pool, partial(trap, False), worlds)
+        breached = [] if name == "no-breach" else over_worlds(pool, partial(trap, True), worlds)
         runs += clean + breached
         innocent = [round(sum(trial["innocent_alert"] for trial in found)) for found in (breached, clean)]
         rates = [f"{mean(breached, measure):.2f}" if breached else "" for measure in ("top1", "alerted")]
@@ -99,6 +133,7 @@ def traps(pool: Executor, runs: list[Trial]) -> list[str]:
     share = mean(runs, "innocent_alert")
     return [
         "## Traps",
+        f"The three hard traps have their own size, and the others at most {trials.FEWER_CARDS:,} cards. "
         "Each world is run with its breach and without it. With so few worlds, one innocent alert can miss the "
         "target of 5% for a trap, and none does not prove it.",
         table(
@@ -113,15 +148,15 @@ def traps(pool: Executor, runs: list[Trial]) -> list[str]:
 def calibration(runs: list[Trial]) -> list[str]:
     stated, guilty = np.array([suspect for trial in runs for suspect in trial["stated"]]).T
     rows = []
-    for band, (low, high) in enumerate(zip(BANDS, BANDS[1:], strict=False)):  # noqa: RUF007
-        inside = np.digitize(stated, BANDS) == band + 1
+    for band, (low, high) in enumerate(pairwise(BANDS)):
+        inside = np.digitize(stated, BANDS[1:-1]) == band
         said, was = stated[inside].mean(), guilty[inside].mean()
         checks = verdict(abs(said - was) <= 0.1), verdict(inside.sum() >= 50)
         rows.append([f"{low:g} to {high:.2g}", inside.sum(), f"{said:.3f}", f"{was:.3f}", *checks])
     return [
         "## Calibration",
-        "The suspects of all the runs above. Two in three of those worlds have a breach, where the prior expects "
-        "one in four, so a suspect is guilty more often than stated.",
+        f"The suspects of all the runs above, {np.mean(['top1' in trial for trial in runs]):.0%} of which have a "
+        "breach.",
         table(["stated probability", ">suspects", ">mean stated", ">guilty", "within 0.1", "50 suspects"], rows),
     ]
 
@@ -136,7 +171,7 @@ def forecasts(pool: Executor) -> list[str]:
         "## The forecast",
         f"The listed cards' chances of fraud, summed over the {len(worlds)} of {FORECAST_WORLDS} worlds that had "
         "an alert within ten weeks of the leak's start. They are `pump-skimmer`, `web-skimmer` and `skimmer`, with "
-        "6,000 cards and 40 victims, run weekly with `--as-of`.",
+        "6,000 cards and 40 victims, run weekly with `--as-of`. A single forecast can be off several times over.",
         table(["", ">victims forecast", ">followed", "within 25%"], rows),
     ]
 
@@ -149,7 +184,7 @@ def priors(pool: Executor) -> list[str]:
     is_steady = all(round(abs(rate - usual), 6) <= 0.1 for rate in rates.values())
     return [
         "## Halving or doubling one prior",
-        f"On {PRIOR_WORLDS} worlds of 6,000 cards with a faint skimmer, the source ranks first in {usual:.2f}. Of "
+        f"On {PRIOR_WORLDS} worlds of 4,000 cards with a faint skimmer, the source ranks first in {usual:.2f}. Of "
         f"{len(rates)} changes, these move that: {', '.join(moved) or 'none'}. "
         f"The target, at most 0.1, is {verdict(is_steady)}.",
     ]
