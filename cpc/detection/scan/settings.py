@@ -50,9 +50,9 @@ class Budget:
     promising_sites: int = 120  # per round
     promising_rows: int = 3_000_000  # per round
     sites_per_community: int = 4  # on each level, of those that are promising only if a wave there is not one
-    rounds: int = 30
+    rounds: int = 60
 
-    causes: int = 500  # the most that are accepted
+    causes: int = 5_000  # the most that are accepted
     rivals: int = 8  # leaks tried in place of each accepted cause, with half as many other causes
     site_rows: int = 500_000  # above this, a site's cards without fraud are sampled
     prefilter_rows: int = 14_000_000  # victims' visits held at a time

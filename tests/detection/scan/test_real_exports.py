@@ -166,7 +166,7 @@ def test_a_cap_that_is_reached_is_reported(quiet):
 
 def test_the_run_records_priors_and_budget(rows):
     settings = cpc.detect(rows).run["settings"]
-    assert (settings["priors"]["leaks"], settings["budget"]["causes"]) == (0.2, 500)
+    assert (settings["priors"]["leaks"], settings["budget"]["causes"]) == (0.5, 5_000)
 
 
 @pytest.mark.parametrize("group", [None, "Acquirer BIN"])

@@ -28,7 +28,11 @@ class CommonPeriod(NamedTuple):
         """`cards` has `first_moment` and `last_honest_moment`. `frauds` has `card` and `moment`."""
         cards = cards.drop_nulls("last_honest_moment")
         is_victim = cards["card"].is_in(frauds["card"].implode()).to_numpy()
-        first_day = _first_common_day(cards["first_moment"].to_numpy() // DAY_MICROSECONDS, is_victim)
+        # A card whose first row is a fraud does not show how far back its purchases go.
+        begins_with_fraud = cards.join(frauds, left_on=["card", "first_moment"], right_on=["card", "moment"])["card"]
+        shows_start = ~cards["card"].is_in(begins_with_fraud.implode()).to_numpy()
+        first_seen = cards["first_moment"].to_numpy() // DAY_MICROSECONDS
+        first_day = _first_common_day(first_seen[shows_start], is_victim[shows_start])
         # The last day is the first with time running backwards.
         from_the_end = _first_common_day(-(cards["last_honest_moment"].to_numpy() // DAY_MICROSECONDS), is_victim)
         period = cls(first_day, None if from_the_end is None else -from_the_end)

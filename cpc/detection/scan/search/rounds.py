@@ -18,6 +18,7 @@ from cpc.detection.scan.model.signature import Places
 from cpc.detection.scan.search.candidates import Candidates
 from cpc.detection.scan.search.communities import Communities
 from cpc.detection.scan.search.known import KnownBreach, accept_known
+from cpc.detection.scan.search.merging import merge_nested_leaks
 from cpc.detection.scan.search.prefilter import Prefilter
 from cpc.detection.scan.search.selection import Selection
 from cpc.detection.scan.search.shortlist import promising_sites, underrated_sites, with_wider_sites
@@ -72,10 +73,11 @@ class Search:
             self._enter(with_wider_sites(sites, shortlist, self.listed))
             selection.run()
             is_crowded = selection.model.leaks_found - before.leaks_found >= _CROWD
+            behind_waves = self._behind_waves(prefilter, before)
             stale = ~self.listed & (is_crowded | (self.scores > budget.promising_score))
             if stale.any() and selection.model is not before:
                 self.scores = np.where(stale, self._rough_odds(prefilter, selection.model, stale), self.scores)
-            shortlist = promising_sites(sites, self.scores, self.listed, budget)
+            shortlist = promising_sites(sites, self.scores, self.listed, budget) + behind_waves
             if is_crowded:
                 shortlist += underrated_sites(sites, self.scores, self.listed, budget)
         else:
@@ -84,6 +86,7 @@ class Search:
                     f"The search stopped at its limit of {budget.rounds} rounds with promising sites left, so leaks "
                     "may be missing. Pass the alerts as --known, or narrow the data with --where."
                 )
+        merge_nested_leaks(selection)
         if selection.is_full:
             self.notes.append(
                 f"The search stopped at its limit of {budget.causes:,} leaks and other causes, so leaks may be "
@@ -107,7 +110,7 @@ class Search:
         scores = self.scores = self._rough_odds(prefilter, model, ~self.listed)
         with_waves, behind_waves = self.selection.with_likely_causes(), []
         if with_waves is not model:
-            behind_waves = self._best_in_each_community()
+            behind_waves = self._best_in_each_community(scores)
             scores = self._rough_odds(prefilter, with_waves, ~self.listed)
         return [
             *promising_sites(sites, scores, self.listed, budget),
@@ -115,13 +118,29 @@ class Search:
             *behind_waves,
         ]
 
-    def _best_in_each_community(self) -> list[int]:
+    def _behind_waves(self, prefilter: Prefilter, before: Model) -> list[int]:
+        """Where a new leak was found in a town that still has a wave, the rest of that wave may be more leaks."""
+        model, community = self.selection.model, self._community_of_site
+        waves = [fit for fit in model.accepted if fit.cause.site is None]
+        old_causes = {fit.cause for fit in before.accepted}
+        new_leaks = [fit for fit in model.accepted if fit.cause.kind == "leak" and fit.cause not in old_causes]
+        wanted = ~self.listed & np.isin(community, [community[fit.cause.site] for fit in new_leaks])
+        if not (waves and wanted.any()):
+            return []
+        scores = self._rough_odds(prefilter, self.selection.without(waves), wanted)
+        return self._best_in_each_community(np.where(wanted, scores, -np.inf))
+
+    def _best_in_each_community(self, scores: Array) -> list[int]:
         sites, budget = self.portfolio.sites, self.budget
-        community = np.append(self.communities.of_merchant, NONE)[sites.shop_of_site]  # a group has none
+        table = pl.DataFrame({"score": scores, "community": self._community_of_site, "level": sites.table["level"]})
         rank = pl.col("score").rank("ordinal", descending=True).over("community", "level")
-        table = pl.DataFrame({"score": self.scores, "community": community, "level": sites.table["level"]})
         is_among_best = table.select(rank <= budget.sites_per_community).to_series().to_numpy()
-        return promising_sites(sites, self.scores, self.listed | ~is_among_best, budget)
+        return promising_sites(sites, scores, self.listed | ~is_among_best, budget)
+
+    @property
+    def _community_of_site(self) -> Array:
+        """NONE for a group, and for a merchant that draws from everywhere."""
+        return np.append(self.communities.of_merchant, NONE)[self.portfolio.sites.shop_of_site]
 
     def _rough_odds(self, prefilter: Prefilter, model: Model, wanted: Array) -> Array:
         with np.errstate(divide="ignore"):
