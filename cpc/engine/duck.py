@@ -3,7 +3,7 @@
 import glob
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,9 @@ class DuckEngine(Engine):
             settings["memory_limit"] = compute.memory_limit
         with _explained("--memory-limit (a size such as 1GB)"):
             self.connection = duckdb.connect(config=settings)
-        self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self.connection.execute("SET TimeZone = 'UTC'")
+        with suppress(duckdb.InvalidInputException):  # in a notebook without ipywidgets, where there is no bar anyway
+            self.connection.execute("SET enable_progress_bar = false")
         # Every step joins the small table on the right. A poor estimate could have DuckDB hash the transactions.
         self.connection.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
 
@@ -88,6 +90,10 @@ class DuckEngine(Engine):
             self.connection.register("incoming", frame if is_pandas else _Stream(frame))
         self.define(name, "FROM incoming", keep=True)
         self.connection.unregister("incoming")
+
+    def register_in_place(self, name: str, frame: pl.DataFrame) -> None:
+        """Queries read the frame where it is. That saves a copy, and leaves DuckDB without statistics of it."""
+        self.connection.register(name, _Stream(frame.cast({pl.Null: pl.String}).rechunk()))
 
     def register_parquet(self, name: str, paths: Sequence[Path]) -> None:
         read = "FROM read_parquet({}, hive_partitioning = false)".format

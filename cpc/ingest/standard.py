@@ -19,7 +19,7 @@ from cpc.tables import DAY_MICROSECONDS
 def engine_on(rows: pl.DataFrame, threads: int | None = 1) -> Engine:
     """A local engine whose `loaded` and `transactions` are a simulated world's rows, which need no checks."""
     engine = DuckEngine(Compute(threads=threads))
-    engine.register("world", rows)
+    engine.register_in_place("world", rows)
     [choice] = numbered_in_order([choose(rows.head(100), Form("world", TRANSACTIONS), {}, "The world", [])])
     chosen = {role: names[0] for role, names in choice.items()}
     engine.titles = {sql_name(role): name for role, name in chosen.items()}
@@ -41,7 +41,7 @@ def engine_on_standard(rows: pl.DataFrame, titles: Mapping[str, str]) -> Engine:
     """A local engine on rows that another engine has loaded. `titles` are that one's."""
     engine = DuckEngine(Compute(threads=1))
     engine.titles = dict(titles)
-    engine.register("standard", rows.drop("day", "moment", strict=False))
+    engine.register_in_place("standard", rows.drop("day", "moment", strict=False))
     return _with_views(engine, "standard")
 
 

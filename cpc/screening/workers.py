@@ -88,7 +88,7 @@ class Worker:
             return future.result()
         except BrokenProcessPool as error:
             self._stop()
-            raise Stopped(f"crashed ({_cause_of(error)})") from None
+            raise Stopped(f"ended its process ({_cause_of(error)})") from None
         except Stopped:
             self._stop()
             raise

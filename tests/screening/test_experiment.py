@@ -12,14 +12,13 @@ from cpc.detection.methods import find_method
 from cpc.scenario.loading import load_scenario, to_toml
 from cpc.screening.worlds import LoadedWorld
 from cpc.simulation.world import generate_world
+from tests.screening import small
+from tests.screening.small import SMALL
 from tests.worlds import ROOT, honest, with_background
-
-SMALL = {"consumers.count": 300, "breaches.0.share": 0.03}
 
 
 def screen(*methods, **options):
-    result = cpc.screen("dunning", methods, **{"worlds": 4, "overrides": SMALL} | options)
-    return {row["method"]: row for row in result.leaderboard.results}
+    return {row["method"]: row for row in small.screen(methods, **options).leaderboard.results}
 
 
 def plug_in(folder, name, code):
@@ -36,7 +35,7 @@ def test_the_leaderboard_is_fair_and_the_same_for_any_workers(tmp_path):
     def by_size(transactions):
         return transactions.group_by("merchant").agg(score=-pl.len().cast(pl.Int64)).collect()
 
-    one, two = (screen("scan", guess, flat, by_size, threads=threads, as_of=True) for threads in (1, 2))
+    one, two = (screen("scan", guess, flat, by_size, worlds=3, threads=threads, as_of=True) for threads in (1, 2))
     assert [row | {"seconds": None} for row in one.values()] == [row | {"seconds": None} for row in two.values()]
     assert (one["scan"]["top1"]["mean"], one["scan"]["false_alerts"]["mean"], one["scan"]["cards"]) == (1, 0, 300)
     assert 5 <= one["scan"]["days_to_detection"]["mean"] <= 30
@@ -49,16 +48,23 @@ def test_the_leaderboard_is_fair_and_the_same_for_any_workers(tmp_path):
 def test_a_failing_plug_in_is_a_miss_and_the_others_finish(tmp_path):
     bodies = {
         "raises": ("print('noise'); 1 / 0", "ZeroDivisionError at line 2"),
-        "hangs": ("__import__('time').sleep(600)", "timed out"),
         "hogs": ("held = b'x' * 900_000_000; __import__('time').sleep(600)", "out of memory"),
-        "exits": ("__import__('os')._exit(3)", "crashed"),
+        "exits": ("__import__('os')._exit(3)", "ended its process"),
         "shapeless": ("return 5", "returned a int"),
     }
     files = [plug_in(tmp_path, f"{name}.py", f"def score(rows):\n    {body}\n") for name, (body, _) in bodies.items()]
-    rows = screen(*files, "llr-weekly", worlds=2, timeout=4, memory_limit="800MB")
+    rows = screen(*files, "llr-weekly", worlds=1, memory_limit="800MB")
     for name, (_, cause) in bodies.items():
-        assert (rows[name]["failures"], rows[name]["top1"]["mean"]) == (2, 0)
+        assert (rows[name]["failures"], rows[name]["top1"]["mean"], rows[name]["crashed"]) == (1, 0, True)
         assert cause in rows[name]["errors"][0]
+    assert (rows["llr-weekly"]["failures"], rows["llr-weekly"]["top1"]["mean"]) == (0, 1)
+
+
+def test_a_plug_in_that_hangs_twice_is_not_tried_again(tmp_path):
+    code = "import time\ndef score(rows):\n    open(__file__ + '.log', 'a', 1).write('x\\n')\n    time.sleep(600)\n"
+    rows = screen(plug_in(tmp_path, "hangs.py", code), "llr-weekly", worlds=4, timeout=1)
+    assert (rows["hangs"]["failures"], rows["hangs"]["errors"]) == (4, ["hangs timed out after 1 s (--timeout)"])
+    assert len((tmp_path / "hangs.py.log").read_text().split()) <= 2
     assert (rows["llr-weekly"]["failures"], rows["llr-weekly"]["top1"]["mean"]) == (0, 1)
 
 
@@ -76,7 +82,7 @@ def test_saved_trials_resume_and_an_edit_invalidates_only_its_own(tmp_path):
 
 
 def test_a_saved_trial_does_not_outlive_a_change_to_cpc(tmp_path):
-    shutil.copytree(ROOT / "cpc", tmp_path / "cpc", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "cpc", tmp_path / "cpc")
     (tmp_path / "small.toml").write_text(to_toml(load_scenario("dunning", SMALL)))
     command = [sys.executable, "-m", "cpc", "screen", "small.toml", "--method", "llr-weekly", "--worlds", "1"]
 
@@ -122,12 +128,10 @@ def test_the_ids_of_one_shop_count_as_one():
 
 
 def test_a_sweep_and_a_race():
-    swept = cpc.screen(
-        "dunning", ["llr-weekly"], worlds=4, overrides={"consumers.count": 500}, sweep={"victims": [2, 60]}
-    )
+    swept = small.screen("llr-weekly", worlds=3, overrides={"consumers.count": 500}, sweep={"victims": [2, 60]})
     assert [row["top1"]["mean"] for row in swept.leaderboard.results if not row["reference"]] == [0, 1]
     assert 2 < swept.leaderboard.power[0]["victims_needed"] < 60
-    race = cpc.screen("dunning", ["count", "llr-weekly", "jlh"], race=True, overrides=SMALL).leaderboard.races[0]
+    race = small.screen(["count", "llr-weekly", "jlh"], race=True, worlds=None).leaderboard.races[0]
     assert (race["winner"], race["decided"]) == ("llr-weekly", True)
     assert race["evaluations"] < race["even_split"] / 2
 
@@ -135,6 +139,6 @@ def test_a_sweep_and_a_race():
 @pytest.mark.parametrize("scenario", ["dunning", "issuer"])
 def test_breaches_are_planted_in_the_users_own_rows(scenario):
     rows = with_background(honest(3000, 80, 80, 60), 0.02).with_columns(merchant=pl.format("shop {}", "merchant"))
-    row = cpc.screen(scenario, "scan", background=rows, victims=35, worlds=3).leaderboard.results[0]
+    row = cpc.screen(scenario, "scan", background=rows, victims=35, worlds=3, threads=1).leaderboard.results[0]
     assert (row["cards"], row["top1"]["mean"], row["false_alerts"]["mean"]) == (3000, 1, 0)
     assert row["victims"]["mean"] == pytest.approx(35, rel=0.3)

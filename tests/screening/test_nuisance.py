@@ -35,7 +35,7 @@ def test_every_scenario_keeps_its_breaches_and_switches_nothing_on(name):
 
 
 def test_screening_varies_worlds_only_when_asked(tmp_path):
-    options = {"worlds": 1, "overrides": {"consumers.count": 1000}, "out": tmp_path}
+    options = {"worlds": 1, "overrides": {"consumers.count": 1000}, "out": tmp_path, "threads": 1}
     plain, drawn = (
         cpc.screen("skimmer", "llr", vary=vary, **options).results["reciprocal_rank"] for vary in (False, True)
     )

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import cpc
+from cpc.scenario.loading import load_scenario
 from cpc.screening import trial
 from cpc.screening.worlds import WorldSpec
 from tests.screening.small import SMALL, screen
@@ -46,7 +47,7 @@ def test_a_sweep_simulates_each_breach_free_world_once(monkeypatch):
 
 @pytest.mark.parametrize("name", ["dunning", "pump-skimmer", "changed-id", "chain-breach"])
 def test_worlds_with_one_key_are_the_same(name):
-    scenario = cpc.scenario.loading.load_scenario(name, {"consumers.count": 100})
+    scenario = load_scenario(name, {"consumers.count": 100})
     specs = [WorldSpec(scenario.with_victims(victims), 1, breached=False) for victims in (2, 30)]
     tables = []
     for spec in specs:
