@@ -11,8 +11,8 @@ from cpc.scenario.catalogue import trap_names
 from cpc.scenario.loading import load_scenario
 from cpc.scenario.settings import Scenario
 
-WORLDS, FAINT_WORLDS, TRAINING_WORLDS, TUNING_WORLDS = 5, 24, 280, 56
-MOST_CARDS = 8_000
+WORLDS, FAINT_WORLDS, TRAINING_WORLDS, TUNING_WORLDS = 4, 20, 220, 44
+MOST_CARDS = 6_000
 MOST_INNOCENT_ALERTS = 0.05
 SUITE = ("dunning", "issuer", "skimmer", *trap_names())
 FAINT = {"skimmer": 12, "pump-skimmer": 7, "web-skimmer": 10}  # the victims in each

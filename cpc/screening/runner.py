@@ -1,6 +1,7 @@
 """Gets trials done: from the journal where it has them, and otherwise on the workers."""
 
 import hashlib
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cpc.detection.protocol import Method
-from cpc.progress import advance
+from cpc.progress import tracked
 from cpc.screening.journal import Journal
 from cpc.screening.provenance import code_fingerprint
 from cpc.screening.trial import Job, run_job
@@ -25,6 +26,9 @@ class Request(NamedTuple):
     scenario: str
     world: int
     purpose: str = "scoring"
+
+
+Pending = tuple[Request, dict[str, Trial]]  # with the trials that it has so far
 
 
 @dataclass
@@ -47,22 +51,37 @@ class Runner:
             for request, trials in zip(requests, done, strict=True)
             if len(trials) < len(request.job.methods)
         ]
+        finished = itertools.chain.from_iterable(map(self._run_batch, self._batches(pending)))
+        for _ in tracked(finished, progress, len(pending)) if progress and pending else finished:
+            pass
+        return done
 
-        def jobs() -> Iterator[Job]:  # made as workers fall free, so that they can leave out a method that hangs
-            for request, trials in pending:
-                self._give_up(request, trials)
-                yield replace(request.job, methods=tuple(_missing(request, trials)))
+    def _batches(self, pending: list[Pending]) -> tuple[list[Pending], list[Pending]]:
+        """A user's method that has yet to finish in a scenario is tried on a few worlds first, in case it hangs."""
+        first, rest, tries = [], [], Counter[str]()
+        for request, trials in pending:
+            is_untried = any(
+                method.is_users and (request.scenario, method.name) not in self._finished
+                for method in _missing(request, trials)
+            )
+            if is_untried and tries[request.scenario] < _STOPS_TO_GIVE_UP:
+                tries[request.scenario] += 1
+                first.append((request, trials))
+            else:
+                rest.append((request, trials))
+        return first, rest
 
-        if progress and pending:
-            advance(progress, 0, len(pending))
-        results = self.pool.map(partial(run_job, self.limits), jobs())
-        for count, ((request, trials), new) in enumerate(zip(pending, results, strict=True), 1):
-            for method, trial in zip(_missing(request, trials), new, strict=True):
+    def _run_batch(self, batch: list[Pending]) -> Iterator[None]:
+        """Fills in each request's missing trials, and yields when it has."""
+        for request, trials in batch:
+            self._give_up(request, trials)
+        jobs = [replace(request.job, methods=tuple(_missing(request, trials))) for request, trials in batch]
+        results = self.pool.map(partial(run_job, self.limits), jobs)
+        for (request, trials), job, new_trials in zip(batch, jobs, results, strict=True):
+            for method, trial in zip(job.methods, new_trials, strict=True):
                 trials[method.name] = trial
                 self._record(request, method, trial)
-            if progress:
-                advance(progress, count, len(pending))
-        return done
+            yield
 
     def _recall(self, request: Request) -> dict[str, Trial]:
         saved = {method.name: self.journal.recall(self._key(request.job, method)) for method in request.job.methods}

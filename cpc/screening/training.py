@@ -1,6 +1,7 @@
 """Methods that learn: the worlds that they are shown with their truth, and the models that they make of them."""
 
 import hashlib
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -55,15 +56,16 @@ def collect_worlds(
 ) -> dict[str, list[TrainingWorld] | CpcError]:
     """Each learner's training worlds, or the first error of its `features`. A world is made once for them all."""
     task = partial(_worlds_for_learners, runner.limits, learners, runner.pool.scratch)
-    collected: dict[str, list[TrainingWorld] | CpcError] = {learner.method.name: [] for learner in learners}
-    for by_learner in tracked(runner.pool.map(task, specs), "Making training worlds", len(specs)):
+    worlds: dict[str, list[TrainingWorld]] = {learner.method.name: [] for learner in learners}
+    errors: dict[str, CpcError] = {}
+    while_needed = itertools.takewhile(lambda _: len(errors) < len(learners), specs)
+    for by_learner in tracked(runner.pool.map(task, while_needed), "Making training worlds", len(specs)):
         for name, world in by_learner.items():
-            so_far = collected[name]
             if isinstance(world, CpcError):
-                collected[name] = so_far if isinstance(so_far, CpcError) else world
-            elif isinstance(so_far, list):
-                so_far.append(world)
-    return collected
+                errors.setdefault(name, world)
+            else:
+                worlds[name].append(world)
+    return {**worlds, **errors}
 
 
 def fit_models(

@@ -26,7 +26,8 @@ from cpc.engine.opening import open_mapper
 from cpc.scratch import scratch_folder
 from cpc.screening.provenance import file_digest, own_modules
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.2
+_IDLE_SHARE = 0.02  # a process that gets less than this share of a core is waiting, not working
 _SECONDS_PER_MILLION_ROWS, _LEAST_SECONDS = 10, 20
 _BYTES_PER_ROW, _LEAST_BYTES = 400, 3e9
 _KEPT_SECONDS = 120  # a process outlives its run for this long, since starting one takes seconds
@@ -47,11 +48,18 @@ class Limits:
 
     seconds: float | None
     bytes: float | None
+    allows_for_load: bool = False  # time spent waiting for a free core doesn't count
 
     def for_rows(self, rows: float, worlds: int = 1) -> Limits:
         """For a call on so many worlds, with this many rows in each."""
         seconds = self.seconds or max(_LEAST_SECONDS, _SECONDS_PER_MILLION_ROWS * rows / 1e6)
-        return Limits(seconds * worlds, self.bytes or _LEAST_BYTES + _BYTES_PER_ROW * rows * worlds)
+        memory = self.bytes or _LEAST_BYTES + _BYTES_PER_ROW * rows * worlds
+        return Limits(seconds * worlds, memory, allows_for_load=self.seconds is None)
+
+    def is_overdue(self, elapsed: float, cpu_seconds: float) -> bool:
+        if self.seconds is None or elapsed <= self.seconds:
+            return False
+        return not self.allows_for_load or cpu_seconds > self.seconds or cpu_seconds < _IDLE_SHARE * elapsed
 
 
 NO_LIMITS = Limits(None, None)
@@ -78,10 +86,10 @@ class Worker:
             executor = self._executor
             if self._process is None:
                 self._process = psutil.Process(executor.submit(_begin_run, self.scratch).result())
-            process, started = self._process, time.monotonic()
+            process, started, cpu_before = self._process, time.monotonic(), _cpu_seconds(self._process)
             future = executor.submit(function, *arguments)
             while not wait([future], _POLL_SECONDS).done:
-                if limits.seconds and time.monotonic() - started > limits.seconds:
+                if limits.is_overdue(time.monotonic() - started, _cpu_seconds(process) - cpu_before):
                     raise Stopped(f"timed out after {limits.seconds:g} s (--timeout)")
                 if limits.bytes and memory_of(process) > limits.bytes:
                     raise Stopped(f"ran out of memory, past {limits.bytes / 1e9:.1f} GB (--memory-limit)")
@@ -121,6 +129,13 @@ def memory_of(process: psutil.Process) -> int:
     """With that of every process that it started."""
     with suppress(psutil.Error):
         return sum(member.memory_info().rss for member in (process, *process.children(recursive=True)))
+    return 0
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    with suppress(psutil.Error):
+        times = process.cpu_times()
+        return times.user + times.system
     return 0
 
 

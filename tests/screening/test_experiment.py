@@ -10,6 +10,7 @@ import pytest
 import cpc
 from cpc.detection.methods import find_method
 from cpc.scenario.loading import load_scenario, to_toml
+from cpc.screening.workers import Limits
 from cpc.screening.worlds import LoadedWorld
 from cpc.simulation.world import generate_world
 from tests.screening import small
@@ -66,6 +67,12 @@ def test_a_plug_in_that_hangs_twice_is_not_tried_again(tmp_path):
     assert (rows["hangs"]["failures"], rows["hangs"]["errors"]) == (4, ["hangs timed out after 1 s (--timeout)"])
     assert len((tmp_path / "hangs.py.log").read_text().split()) <= 2
     assert (rows["llr-weekly"]["failures"], rows["llr-weekly"]["top1"]["mean"]) == (0, 1)
+
+
+def test_only_the_default_time_limit_allows_for_a_busy_machine():
+    default, given = (Limits(seconds, None).for_rows(0) for seconds in (None, 20))
+    assert given.is_overdue(elapsed=60, cpu_seconds=10) and not default.is_overdue(elapsed=60, cpu_seconds=10)
+    assert default.is_overdue(elapsed=60, cpu_seconds=21) and default.is_overdue(elapsed=21, cpu_seconds=0)
 
 
 def test_saved_trials_resume_and_an_edit_invalidates_only_its_own(tmp_path):
