@@ -4,7 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -28,6 +28,12 @@ from cpc.report.leak_files import LEAK_FILES, write_leak_files
 lazy from cpc.report.cases import cases_page
 
 REISSUE_FILE = "reissue.csv"
+
+
+class _CardLists(NamedTuple):
+    reissued: Source
+    not_reissued: Source
+    card_status: Source
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,11 @@ class Cases(ReportedResult):
     def history(self) -> pl.DataFrame:
         """What happened to each case, and on which day."""
         return self.summary.history
+
+    @property
+    def cleared_leads(self) -> pl.DataFrame:
+        """The checks that found nothing at a merchant with no case: a suspect's columns, `date` and `note`."""
+        return self.summary.cleared_leads
 
     @property
     def evidence(self) -> pl.DataFrame:
@@ -106,6 +117,7 @@ class Cases(ReportedResult):
             "date": self.today,
             "conclusion": self.conclusion,
             "cases": cases,
+            "cleared_leads": self.cleared_leads.select("date", "merchant", "name", "group", "note").to_dicts(),
             "cards_at_risk": {"reissue": self.stakes.reissue, "watch": self.stakes.watch},
             "stakes": vars(self.stakes),
             "notes": self.notes,
@@ -121,6 +133,7 @@ def case(
     clear: bool = False,
     note: str | None = None,
     reissued: Source = None,
+    not_reissued: Source = None,
     card_status: Source = None,
     out: str | Path | None = None,
 ) -> Cases:
@@ -134,6 +147,7 @@ def case(
         clear: Record that a check found no leak.
         note: Text for the case's history.
         reissued: The cards that were replaced, as a file, a frame or a list. They are never listed again.
+        not_reissued: Cards that were recorded as reissued by mistake.
         card_status: The issuer's card file, or a frame of it. Closed cards are never listed.
         out: A folder for the report, the evidence and the lists of cards.
     """
@@ -147,7 +161,8 @@ def case(
     folder = Path(book).expanduser()
     storage.check_apart(folder, out)
     Cases.check_out(out, card_status)
-    has_lists = reissued is not None or card_status is not None
+    lists = _CardLists(reissued, not_reissued, card_status)
+    has_lists = any(source is not None for source in lists)
     done, notes = list[str](), list[str]()
     with (storage.writing if is_about_one or has_lists else storage.reading)(folder) as opened:
         last_run, cases = LastRun.of(opened), load_cases(opened)
@@ -169,7 +184,7 @@ def case(
             elif chosen and text:
                 done.append(recording.add_note(chosen, text, last_run.day))
             if has_lists:
-                done += _record_lists(opened, cases, last_run, reissued, card_status, notes)
+                done += _record_lists(opened, cases, last_run.day, lists, notes)
             if done:
                 save_cases(opened, cases)
             summary = Summary.of(opened, cases, chosen)
@@ -183,16 +198,16 @@ def case(
     return result
 
 
-def _record_lists(
-    book: storage.Book, cases: list[Case], last_run: LastRun, reissued: Source, card_status: Source, notes: list[str]
-) -> list[str]:
+def _record_lists(book: storage.Book, cases: list[Case], day: date, lists: _CardLists, notes: list[str]) -> list[str]:
     done = []
     with closing(DuckEngine(Compute())) as engine:
         define_cards(book, engine)
-        if reissued is not None:
-            done.append(recording.record_reissued(book, engine, reissued, cases, last_run.day, notes))
-        if card_status is not None:
-            status = read_card_status(engine, card_status, None, notes)
+        if lists.not_reissued is not None:
+            done.append(recording.undo_reissued(book, engine, lists.not_reissued, cases, day, notes))
+        if lists.reissued is not None:
+            done.append(recording.record_reissued(book, engine, lists.reissued, cases, day, notes))
+        if lists.card_status is not None:
+            status = read_card_status(engine, lists.card_status, None, notes)
             save_card_status(book, status)
             done.append(f"Read the card file, in which {status['closed'].sum():,} of {len(status):,} cards are closed.")
     return done

@@ -2,17 +2,11 @@
 
 from collections.abc import Iterable
 from datetime import date
-from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from cpc.book.storage import Book
-from cpc.engine.base import Engine
-from cpc.ingest.card_lists import CARD_STATUS, CardList, read_cards
-from cpc.output import starts_with
-
-_LIST_WITH_ACTIONS = ("card,merchant,exposed_on,", '"card","merchant","exposed_on",')  # cpc's cards-at-risk.csv
+from cpc.ingest.card_lists import CARD_STATUS
 
 
 def card_status(book: Book) -> pl.DataFrame:
@@ -32,16 +26,17 @@ def add_reissued(book: Book, cards: Iterable[str], day: date) -> None:
     book.database.executemany("INSERT OR IGNORE INTO reissued VALUES (?, ?)", ((card, str(day)) for card in cards))
 
 
-def read_reissued(engine: Engine, source: Any, notes: list[str]) -> CardList:
-    """Any list of cards. Of cpc's own list of cards at risk, those that were only to be watched don't count."""
-    if isinstance(source, str | Path) and Path(source).is_file() and starts_with(Path(source), _LIST_WITH_ACTIONS):
-        source = pl.read_csv(source, infer_schema=False, glob=False, encoding="utf8-lossy")
-    if isinstance(source, pl.DataFrame) and "action" in source.columns:
-        watched = pl.col("action").eq_missing("watch")
-        if source.select(watched.any()).item():
-            notes.append("The cards whose action is 'watch' were not recorded as reissued.")
-        source = source.filter(~watched)
-    return read_cards(engine, source, None, notes)
+def remove_reissued(book: Book, cards: Iterable[str]) -> None:
+    book.database.executemany("DELETE FROM reissued WHERE card = ?", zip(cards))
+
+
+def ever_listed(book: Book) -> pl.Series:
+    """The cards that have been at risk in some case. A list that is a few days old may hold any of them."""
+    return book.table("listed cards", pl.Schema({"card": pl.String()}))["card"]
+
+
+def add_listed(book: Book, cards: pl.Series) -> None:
+    book.put_table("listed cards", pl.concat([ever_listed(book), cards]).unique().sort().to_frame())
 
 
 def in_use(book: Book, cards: pl.DataFrame) -> pl.DataFrame:

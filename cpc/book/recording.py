@@ -3,13 +3,14 @@
 from datetime import date
 from typing import Any
 
-from cpc.book.cards import add_reissued, read_reissued, reissued_cards
+from cpc.book.cards import add_reissued, ever_listed, reissued_cards, remove_reissued
 from cpc.book.case_files import CaseFile
-from cpc.book.records import Case, RecordedVerdict, add_verdict, load_verdicts
+from cpc.book.records import Case, EventKind, RecordedVerdict, add_verdict, load_verdicts
 from cpc.book.storage import Book
 from cpc.detection import wording
 from cpc.engine.base import Engine
 from cpc.errors import CpcError, require
+from cpc.ingest.card_lists import read_cards
 from cpc.masking import masked
 from cpc.text import counted
 
@@ -51,6 +52,7 @@ def record_verdict(book: Book, case: Case, is_confirmed: bool, note: str, day: d
     status = "confirmed" if is_confirmed else "cleared"
     if case.status == status:
         return f"Case {case.number} was {status} already. {add_note(case, note, day) if note else ''}".strip()
+    corrected = f", in place of {case.status}" if case.status in ("confirmed", "cleared") else ""
     evidence = case.suspect
     if case.status == "confirmed":  # its probability has been 1 since then, which is no evidence to learn from
         evidence = next(verdict.suspect for verdict in load_verdicts(book) if verdict.case == case.number)
@@ -61,7 +63,7 @@ def record_verdict(book: Book, case: Case, is_confirmed: bool, note: str, day: d
     case.confirmed_as = case.suspect if is_confirmed else None
     case.log(day, case.status, note)
     effect = "keep tracking its victims and cards" if is_confirmed else "look for another source of its victims"
-    return f"Case {case.number} is {status}. The next run of cpc monitor will {effect}."
+    return f"Case {case.number} is {status}{corrected}. The next run of cpc monitor will {effect}."
 
 
 def clear_lead(book: Book, lead: wording.Row, note: str, day: date) -> str:
@@ -85,14 +87,33 @@ def add_note(case: Case, note: str, day: date) -> str:
 
 def record_reissued(book: Book, engine: Engine, source: Any, cases: list[Case], day: date, notes: list[str]) -> str:
     """A reissued card leaves the list of every case."""
-    listed = read_reissued(engine, source, notes)
+    listed = read_cards(engine, source, None, notes, are_reissued=True)
     new = set(listed.ours).difference(reissued_cards(book))
+    unlisted = len(new.difference(ever_listed(book)))
+    require(
+        unlisted <= len(listed.ours) / 2,
+        f"--reissued: {unlisted:,} of its {counted(len(listed.ours), 'card')} were never at risk, so this may "
+        "be the wrong file. Nothing was recorded. For cards that were closed for other reasons, use --card-status.",
+    )
+    if unlisted:
+        notes.append(f"Recorded, but never listed as at risk: {counted(unlisted, 'card')}. --not-reissued undoes that.")
     add_reissued(book, sorted(new), day)
-    for case in cases:
-        if count := len(new.intersection(CaseFile.load(book, case.number).cards["card"])):
-            case.log(day, "reissued", f"{counted(count, 'card')}.")
+    _log_cards(book, cases, new, day, "reissued")
     if again := len(listed.ours) - len(new):
         notes.append(f"Recorded as reissued before: {counted(again, 'card')}.")
     if listed.others:
         notes.append(f"Not in the book's purchases, and so not recorded: {counted(listed.others, 'card')}.")
     return f"Recorded {counted(len(new), 'card')} as reissued."
+
+
+def undo_reissued(book: Book, engine: Engine, source: Any, cases: list[Case], day: date, notes: list[str]) -> str:
+    undone = set(read_cards(engine, source, None, notes).ours).intersection(reissued_cards(book))
+    remove_reissued(book, undone)
+    _log_cards(book, cases, undone, day, "not reissued")
+    return f"Took back the record of {counted(len(undone), 'reissued card')}."
+
+
+def _log_cards(book: Book, cases: list[Case], cards: set[str], day: date, kind: EventKind) -> None:
+    for case in cases:
+        if count := len(cards.intersection(CaseFile.load(book, case.number).cards["card"])):
+            case.log(day, kind, f"{counted(count, 'card')}.")

@@ -14,7 +14,9 @@ from cpc.tables import SUSPECTS
 
 Status = Literal["open", "confirmed", "cleared", "faded"]
 Change = Literal["new", "grown", "faded", "unchanged"]
-EventKind = Literal["opened", "grew", "revised", "faded", "reopened", "confirmed", "cleared", "reissued", "note"]
+EventKind = Literal[
+    "opened", "grew", "revised", "faded", "reopened", "confirmed", "cleared", "reissued", "not reissued", "note"
+]
 
 
 def _as_suspect(fields: dict[str, Any]) -> Row:

@@ -6,7 +6,7 @@ import polars as pl
 
 from cpc.book.cards import in_use
 from cpc.book.case_files import CARDS, CaseFile
-from cpc.book.records import Case, Change
+from cpc.book.records import Case, Change, load_verdicts
 from cpc.book.storage import Book
 from cpc.detection.protocol import EVIDENCE, LeakDetails
 from cpc.masking import masked
@@ -22,6 +22,7 @@ CASES = pl.Schema(
         "cards_to_watch": pl.Int64(),
     }
 )
+CLEARED_LEADS = pl.Schema({**SUSPECTS, "date": pl.Date(), "note": pl.String()})
 HISTORY = pl.Schema(
     {
         "case": pl.Int64(),
@@ -41,6 +42,7 @@ class Summary:
     evidence: pl.DataFrame  # `rank` is the case's number here, in `cards` and in `details`
     cards: pl.DataFrame
     details: list[LeakDetails]
+    cleared_leads: pl.DataFrame  # as CLEARED_LEADS
 
     @classmethod
     def of(cls, book: Book, cases: list[Case], only: Case | None = None) -> Summary:
@@ -70,7 +72,10 @@ class Summary:
         ]
         history = pl.DataFrame(events, HISTORY, orient="row")
         details = [file.details for file in files.values() if file.details]
-        return cls(masked(pl.DataFrame(rows, CASES)), masked(history), evidence, cards, details)
+        verdicts = [] if only else [verdict for verdict in load_verdicts(book) if verdict.case is None]
+        leads = [verdict.suspect | {"date": verdict.day, "note": verdict.note} for verdict in verdicts]
+        cleared = masked(pl.DataFrame(leads, CLEARED_LEADS))
+        return cls(masked(pl.DataFrame(rows, CASES)), masked(history), evidence, cards, details, cleared)
 
     def with_changes(self, changes: dict[int, Change]) -> Summary:
         change = pl.Series("change", [changes[number] for number in self.cases["case"]], pl.String)

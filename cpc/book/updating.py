@@ -5,7 +5,7 @@ from datetime import date
 
 import polars as pl
 
-from cpc.book.cards import card_status, reissued_cards
+from cpc.book.cards import add_listed, card_status, reissued_cards
 from cpc.book.case_files import CaseFile
 from cpc.book.matching import Sighting, pair_up
 from cpc.book.records import Case, Change, RecordedVerdict, load_cases, load_verdicts, save_cases
@@ -94,6 +94,7 @@ class CaseUpdate:
                 changes[case.number] = self._lose(case, ranking, successors)
             self.files[case.number].save(self.book, case.number)
         save_cases(self.book, self.cases)
+        add_listed(self.book, shown.cards_at_risk["card"])
         return changes
 
     @property

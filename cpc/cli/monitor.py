@@ -37,15 +37,8 @@ def _show(result: Monitoring, out: Path | None) -> None:
     if (result.cases["change"] != "new").any() or len(result.cases) > _NEW_CASES_DESCRIBED:
         active = result.cases.filter(result.cases["status"].is_in(["open", "confirmed"]))
         table(*cases_table(active), title="Open and confirmed cases")
-    checks = [
-        (row["position"], row["case"], wording.suspect_label(row), row["reason"]) for row in result.checks.to_dicts()
-    ]
-    table([">#", ">case", "check", "why"], checks, title="Today's checks")
+    _say_checks(result)
     say("")
-    if checks:
-        say("To record what a check finds, run cpc case with its NUMBER or --at MERCHANT, and --confirm or --clear.")
-    else:
-        say("Nothing is worth a check today.")
     intake = result.intake
     say_notes(intake.notes())
     for note in result.notes[len(intake.notes()) :]:
@@ -69,3 +62,16 @@ def _say_changes(result: Monitoring) -> None:
         else:
             happened = "is open again" if event["event"] == "reopened" else "faded"
         say(f"Case {case['case']}, {wording.short_label(case)}, {happened}. {event['note']}".rstrip())
+
+
+def _say_checks(result: Monitoring) -> None:
+    say("")
+    if result.checks.is_empty():
+        say("Nothing is worth a check today.")
+        return
+    say("Today's checks", "bold")
+    for check in result.checks.iter_rows(named=True):
+        case = f" (case {check['case']})" if check["case"] else ""
+        say(f"{check['position']}. {wording.suspect_label(check)}{case}")
+        say(f"   {check['reason']}")
+    say("Record what you find with cpc case: a case's number or --at MERCHANT, and --confirm or --clear.")

@@ -46,7 +46,7 @@ _STATUS = Form(
     ("card",),
     _rename,
 )
-_LIST = Form("card_list", {"card": _CARD}, option=_rename)
+_LIST = Form("card_list", {"card": _CARD, "action": ("action",)}, option=_rename)
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,13 @@ def status_as_of(status: pl.DataFrame | None, as_of: date | None) -> pl.DataFram
     return status.with_columns(closed=pl.col("closed") & (pl.col("closed_on") <= as_of).fill_null(True))
 
 
-def read_cards(engine: Engine, source: Any, main: Staged | None, notes: list[str]) -> CardList:
-    """A list of cards, with or without a header, from a file, a frame or a sequence of ids."""
+def read_cards(
+    engine: Engine, source: Any, main: Staged | None, notes: list[str], are_reissued: bool = False
+) -> CardList:
+    """A list of cards, with or without a header, from a file, a frame or a sequence of ids.
+
+    A list of reissued cards may be empty. If it is cpc's own cards at risk, those that were to be watched don't count.
+    """
     if isinstance(source, list | tuple | set | pl.Series):
         source = pl.DataFrame({"card": pl.Series([str(card) for card in source], dtype=pl.String)})
     table, in_data = _open(engine.reader, _LIST, source, main, notes), _cards_in(engine)["card"]
@@ -104,9 +109,16 @@ def read_cards(engine: Engine, source: Any, main: Staged | None, notes: list[str
     if "card" not in table.chosen:
         table, in_header = _without_header(engine.reader, table, in_data)
     staged = stage(engine.reader, table, notes)
-    cards = engine.reader.query(f"SELECT CAST(card AS VARCHAR) AS card FROM {_rows(staged)}")["card"]
+    action = "CAST(action AS VARCHAR)" if are_reissued and "action" in table.chosen else "''"
+    rows = engine.reader.query(f"""
+        SELECT CAST(card AS VARCHAR) AS card, coalesce(lower(trim({action})) = 'watch', false) AS is_watched
+        FROM {_rows(staged)}""")
+    cards = rows.filter(~pl.col("is_watched"))["card"]
+    if watched := len(rows) - len(cards):
+        notes.append(f"Not recorded as reissued, since their action is 'watch': {counted(watched, 'card')}.")
     cards = _as_spelled_in(in_data, pl.concat([in_header, cards])).unique().sort()
-    _check_some_are_ours(cards, in_data, table.label)
+    if len(cards) or not are_reissued:
+        _check_some_are_ours(cards, in_data, table.label)
     ours = cards.filter(cards.is_in(in_data.implode()))
     return CardList(ours, len(cards) - len(ours))
 

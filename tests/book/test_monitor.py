@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 
 import cpc
+from cpc.book import storage
+from cpc.book.records import LastRun
 from tests.worlds import cpc_json
 
 LATER = date(2026, 4, 12)
@@ -57,6 +59,28 @@ def test_a_confirmed_case_keeps_tracking_its_cards_but_not_those_reissued_or_clo
     shown = cpc_json("case", 1, "--book", inbox.book)["cases"][0]
     assert [event["event"] for event in shown["history"]] == ["opened", "confirmed", "reissued", "grew"]
     assert shown["history"][1]["note"] == "Skimmer found"
+
+
+def test_cards_that_were_only_to_be_watched_are_not_recorded_as_reissued(inbox, saved):
+    cards = cpc.case(book=inbox.book).cards_at_risk.head(3)
+    listed = cards.with_columns(action=pl.Series(["reissue", "watch", "reissue"]))
+    assert "Recorded 0 cards" in cpc.case(book=inbox.book, reissued=saved(listed.clear())).conclusion
+    left = cpc.case(book=inbox.book, reissued=saved(listed, separator=";")).cards_at_risk["card"]
+    assert [card in left for card in cards["card"]] == [False, True, False]
+    assert cpc.case(book=inbox.book, not_reissued=cards).cards_at_risk.head(3).equals(cards)
+    with pytest.raises(cpc.CpcError, match="may be the wrong file"):
+        cpc.case(book=inbox.book, reissued=inbox.claims)
+
+
+def test_a_lead_with_no_case_can_be_cleared_or_confirmed(inbox):
+    with storage.reading(inbox.book) as book:
+        first, second = (lead["merchant"] for lead in LastRun.of(book).leads[1:3])
+    cpc.case(book=inbox.book, at=first, clear=True, note="Nothing found")
+    cpc.case(book=inbox.book, at=second, confirm=True)
+    result = inbox.monitor(budget=100, least_chance=0)
+    assert result.cleared_leads.select("merchant", "note").rows() == [(first, "Nothing found")]
+    assert result.cases.select("merchant", "status").rows() == [("0003", "open"), (second, "confirmed")]
+    assert len(result.checks) > 5 and {first, second}.isdisjoint(result.checks["merchant"])
 
 
 def test_the_policy_learns_from_the_evidence_on_the_day_of_the_verdict(inbox, first_run):
