@@ -1,10 +1,10 @@
 """The export's own columns for the evidence, from the book's copies, so that no file is read twice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from cpc.book.purchases.inventory import Inventory, own_column
+from cpc.book.purchases.inventory import WEEK, Inventory, own_column
 from cpc.book.purchases.stored import read_parquet
 from cpc.book.storage import Book
 from cpc.engine.base import identifier, select_list
@@ -18,10 +18,20 @@ class StoredExport(Export):
 
     book: Book
     inventory: Inventory
+    weeks: frozenset[int] | None = None  # the only ones to read
+
+    def beside(self, evidence: pl.DataFrame) -> pl.DataFrame:
+        weeks = frozenset(evidence["purchased_at"].drop_nulls().dt.epoch("d") // WEEK)
+        return Export.beside(replace(self, weeks=weeks or None), evidence)
 
     def _rows_of(self, ids: list[pl.Series], own: dict[str, str], keys: list[str]) -> str:
-        copies = read_parquet(self.book, (name for file in self.inventory.held for name in file.copies.values()))
-        self.engine.define("copies", f"FROM {copies}")
+        copies = [
+            name
+            for file in self.inventory.held
+            for week, name in file.copies.items()
+            if self.weeks is None or week in self.weeks
+        ]
+        self.engine.define("copies", f"FROM {read_parquet(self.book, copies)}")
         stored = self.engine.columns("copies")
         by_role = {titles[0]: sql_name(role) for role, titles in self.staged.table.chosen.items() if len(titles) == 1}
         columns = {key: key for key in keys if key in stored}
