@@ -179,21 +179,27 @@ class LinkedLeak(GroupLeak):
 
 @dataclass(eq=False)
 class TerminalsLeak(SharedLeak):
-    """At two or more of a shop's terminals, but not at all of them."""
+    """At two or more of a shop's terminals, but not at all of them. They may be under different linked ids."""
 
     least_victims_elsewhere = 1
 
-    starts: list[Leak] = field(kw_only=True)  # at the shop and at single terminals; the likeliest gives the first dates
+    starts: list[Leak] = field(kw_only=True)  # at the shop and at single terminals; they give the first dates
 
     def fit(self, model: Model) -> Fit:
-        start = max((model.fit(leak) for leak in self.starts), key=lambda one: one.log_odds)
+        """The search starts from the likeliest leak, and from the whole shop's, whose dates span all its terminals."""
+        fits = [model.fit(leak) for leak in self.starts]
+        best = max(fits, key=lambda one: one.log_odds)
+        starts = dict.fromkeys([best, *(fit for fit in fits if fit.cause.site == self.site)])
+        found = [fit for start in starts if (fit := self._from(start, model))]
+        return max(found, key=lambda one: one.log_odds, default=replace(best, cause=self, log_odds=RULED_OUT))
+
+    def _from(self, start: Fit, model: Model) -> Fit | None:
         assert isinstance(start.cause, Leak)
-        nothing = replace(start, cause=self, log_odds=RULED_OUT)
-        if start.log_odds < _HOPELESS or not has_evidence(start):
-            return nothing
-        chosen = np.isin(self.members, start.cause.visits.terminal)
+        if start.log_odds < _HOPELESS:
+            return None
+        chosen = np.isin(self.members, start.covered(start.cause.visits).terminal)
         log_odds = start.log_odds + math.log(self.prior / start.cause.prior)
-        return self.some(replace(start, log_odds=log_odds), chosen, model) or nothing
+        return self.some(replace(start, cause=self, log_odds=log_odds), chosen, model)
 
     def member_of(self, visits: Visits) -> Array:
         return visits.terminal
@@ -205,7 +211,8 @@ class TerminalsLeak(SharedLeak):
         return self.fit_at(self.visits.shops, model, members)
 
     def in_order(self, fit: Fit, members: Array) -> Fit:
-        return replace(fit, terminals=members)
+        shops = list(dict.fromkeys(self.sites.shop_of_site[members].tolist()))
+        return replace(fit, terminals=members, shops=np.array(shops))
 
 
 def has_evidence(fit: Fit) -> bool:

@@ -41,12 +41,14 @@ class Candidates:
         """The causes at each of these sites, and at several terminals of each shop among them."""
         sites = self.portfolio.sites
         causes = [cause for visits in all_visits for cause in self._at_site(visits)]
-        leaks_by_shop = defaultdict(list)
+        leaks_within = defaultdict[int, list[Leak]](list)  # per shop and linked site
         for cause in causes:
-            if type(cause) is Leak:
-                leaks_by_shop[sites.shop_of_site[cause.site]].append(cause)
+            if type(cause) in (Leak, LinkedLeak) and isinstance(cause, Leak):
+                shop = sites.shop_of_site[cause.site]
+                for site in {cause.site} if shop == NONE else {shop, sites.whole[shop]}:
+                    leaks_within[site].append(cause)
         for visits in all_visits:
-            if sites.kind(visits.site) == "shop" and (leak := self.at_terminals(visits, leaks_by_shop[visits.site])):
+            if leak := self.at_terminals(visits, leaks_within[visits.site]):
                 causes.append(leak)
         return causes
 
@@ -63,11 +65,15 @@ class Candidates:
 
     def at_terminals(self, visits: Visits, starts: list[Leak]) -> TerminalsLeak | None:
         """A leak at several of a shop's terminals, if it has enough of them for that to differ from the whole shop."""
-        terminals = np.unique(visits.terminal[visits.terminal != NONE])
-        prior = self.priors.several_terminals * self.leak_priors[terminals].sum()
-        if len(terminals) <= TerminalsLeak.least_members or not prior or not starts:
+        if not starts:
             return None
         sites, cleared = self.portfolio.sites, self.cleared_until.get(visits.site)
+        terminals = np.unique(visits.terminal[visits.terminal != NONE])
+        prior = self.priors.several_terminals * self.leak_priors[terminals].sum()
+        if sites.kind(visits.site) == "linked":
+            prior *= sites.link_chance[visits.shops].min()
+        if len(terminals) <= TerminalsLeak.least_members or not prior:
+            return None
         return TerminalsLeak(visits, self.leak_grid, prior, self.traffic, cleared, sites=sites, starts=starts)
 
     def testing(self, fit: Fit, others: Model) -> Testing | None:
