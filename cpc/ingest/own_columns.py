@@ -11,7 +11,7 @@ from cpc.ingest.columns.vocabulary import GROUPS, sql_name
 PASSED_ON = ("name", "reported_at", "terminal", *GROUPS, "entry_mode", "category", "region", "online")
 CARRIED = "other_"
 _STANDARD_ROLES = ("card", "merchant", "time", "fraud", "amount", *PASSED_ON)
-_NEVER_CARRIED = ("time", "fraud", "reported_at", "reason")  # as written, they would tell what was not yet known
+_NEVER_CARRIED = ("fraud", "reported_at", "reason")  # as written, they would tell what was not yet known
 
 
 def columns_to_carry(table: Table) -> list[str]:

@@ -203,7 +203,8 @@ class Loading:
         if refund:
             columns["refund"] = refund
         for title in columns_to_carry(table) if self.reading.every_column else ():
-            columns[self.staged.others[title]] = typed(engine, self.rows, self.staged.others[title])
+            other, is_text = self.staged.others[title], any(raw.is_text for raw in table.raws)
+            columns[other] = typed(engine, self.rows, other) if is_text else other
         engine.define("standard", f"SELECT {select_list(columns)}, file FROM {self.rows}")
         self.rows = "standard"
         if refund:

@@ -9,6 +9,7 @@ import polars as pl
 from cpc.detection.unbreached import define_ordinary, define_unexposed
 from cpc.engine.base import Engine
 from cpc.errors import require
+from cpc.ingest.own_columns import CARRIED
 from cpc.linking.links import ID_COLUMNS
 from cpc.progress import notice
 from cpc.screening.provenance import file_digest, links_digest
@@ -48,7 +49,7 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
         notice(
             f"The background has {counted(breaches, 'breach', 'breaches')} of its own; the exposed cards are left out."
         )
-    frame = engine.local_frame("unexposed").drop(_LEFT_OUT, strict=False).collect()
+    frame = engine.local_frame("unexposed").drop(*_LEFT_OUT, *_as_written(engine), strict=False).collect()
     if not frame["fraud"].any():
         notice("The background has no fraud, so the scenario's ordinary fraud is planted in it as well.")
     links = None if engine.links is None else _numbered_links(engine.links, frame["merchant"])
@@ -61,6 +62,12 @@ def prepare_background(engine: Engine, folder: Path) -> Background:
     digest = file_digest(path)
     fingerprint = digest and digest + links_digest(links)
     return Background(path, len(frame), cards, *period, frame["fraud"].any(), titles, fingerprint, links)
+
+
+def _as_written(engine: Engine) -> list[str]:
+    """The carried columns that hold a row's time or a card's status. They would be wrong on planted rows."""
+    titles = {title for role in ("happened", "status") for title in engine.titles.get(role, "").split(",")}
+    return [name for name, title in engine.titles.items() if name.startswith(CARRIED) and title in titles]
 
 
 def _numbered_links(links: pl.DataFrame, merchants: pl.Series) -> pl.DataFrame:

@@ -29,6 +29,19 @@ def test_a_method_reads_every_column_by_its_own_name(export, method):
     assert cpc.detect(export, method=method, top=2).suspects["merchant"].to_list() == ["shop 11", "shop 10"]
 
 
+def test_own_columns_have_their_types_and_the_parts_of_a_date_are_not_planted(rows, saved):
+    written = rows.with_columns(Date=pl.col("timestamp").dt.date(), Time=pl.col("timestamp").dt.time())
+    path = saved(written.drop("timestamp").with_columns(lane=7, weight=1.5, code=pl.lit("007")), time_format="%T")
+
+    def types(transactions):
+        raise ValueError({name: transactions.collect_schema().get(name) for name in ("lane", "weight", "code", "Date")})
+
+    with pytest.raises(cpc.CpcError, match="'lane': Int64, 'weight': Float64, 'code': String, 'Date': String"):
+        cpc.detect(path, method=types)
+    planted = cpc.screen("skimmer", types, background=path, worlds=1, victims=3, threads=1)
+    assert "'code': String, 'Date': None" in planted.results["error"][0]
+
+
 def test_planted_worlds_have_every_column(export):
     result = cpc.screen("dunning", BY_RISK, background=export, worlds=1, threads=1)
     assert result.results["error"].to_list() == [None, None]

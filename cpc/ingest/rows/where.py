@@ -6,7 +6,7 @@ from cpc.errors import CpcError
 from cpc.ingest.columns.staging import Staged
 from cpc.ingest.columns.vocabulary import sql_name
 
-_TYPES = {"BOOLEAN": "(?i)true|false", "DOUBLE": r"-?(0|[1-9]\d{0,13})(\.\d+)?"}
+_TYPES = {"BOOLEAN": "(?i)true|false", "BIGINT": r"0|-?[1-9]\d{0,13}", "DOUBLE": r"-?(0|[1-9]\d{0,13})(\.\d+)?"}
 
 
 def define_filtered(
