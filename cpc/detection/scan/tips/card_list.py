@@ -61,10 +61,10 @@ def check_cards(tip: Tip, search: Search, settings: Settings) -> Answer:
     listed = Listed(Assessment(fit, beside, log_odds(tip.prior) + every.log_factor, True), was_asked_about=True)
     ranking = report_leaks([listed], portfolio, search.selection.model.background, settings)
     elsewhere = sum(one.cause.kind == "leak" for one in accepted if one not in same)
-    (details,) = ranking.details
     ranking = replace(
         without_estimates(ranking),
-        details=[replace(details, by_visit_day=details.by_visit_day.clear())],  # only listed cards' visits were read
+        # Only listed cards' visits were read, so one day's customers can't be set against another's.
+        details=[replace(one, by_visit_day=one.by_visit_day.clear()) for one in ranking.details],
         notes=[tip_wording.leaks_elsewhere(elsewhere)] if elsewhere else [],
     )
     missed = None if listed.is_alert else largest_missed(exposure, windows, grid, beside, portfolio)
@@ -127,11 +127,10 @@ def _by_listed_cards(visits: Visits) -> Array:
 def _without_a_place(ranking: Ranking) -> Ranking:
     """Without all that was said of the site that stood in, and of the supposed visits."""
     purchase = ("merchant", "name", "terminal", "entry_mode", "purchased_at", "purchase_amount")
-    (details,) = ranking.details
     return replace(
         ranking,
         suspects=conform(ranking.suspects.select(_ABOUT_THE_CARDS), SUSPECTS),
         evidence=conform(ranking.evidence.drop(purchase), EVIDENCE).sort("first_fraud_at", "card"),
         cards_at_risk=conform(ranking.cards_at_risk.drop("merchant", "name", "exposed_on"), CARDS_AT_RISK),
-        details=[replace(details, shops=[])],
+        details=[replace(one, shops=[]) for one in ranking.details],
     )
