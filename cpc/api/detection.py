@@ -26,7 +26,14 @@ lazy from cpc.report.detection import detection_page
 
 @dataclass(frozen=True)
 class Detection(ReportedResult):
-    """The result of `detect`. docs/detect.md describes each table's columns."""
+    """The result of `detect`. docs/detect.md describes each table's columns.
+
+    Attributes:
+        method: The method's name.
+        conclusion: The answer, in a few sentences.
+        ranking: The tables that the properties below give, and the data behind the report's charts.
+        intake: What was read: the columns, the numbers of rows and frauds, and what was set aside.
+    """
 
     command = "detect"
     files = ("suspects.csv", *LEAK_FILES)

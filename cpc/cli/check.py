@@ -34,4 +34,6 @@ def _show(result: Check) -> None:
         say(result.stakes.advice)
     else:
         say_stakes(result)
+        if outside := wording.outside_the_window(result.suspect, result.cards_at_risk):
+            say(outside)
     say_what_was_read(result)

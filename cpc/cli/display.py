@@ -1,6 +1,7 @@
 """The terminal: results on stdout, progress and notices on stderr. Users' text is never read as markup."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -46,8 +47,6 @@ def table(
     shown = [column for column in range(len(headers)) if any(row[column] for row in cells)]
     grid = Table(
         box=box.SIMPLE_HEAD,
-        title=Text(printable(title), "bold"),
-        title_justify="left",
         show_edge=False,
         pad_edge=False,
         padding=(0, 1, 0, 0),
@@ -60,14 +59,24 @@ def table(
         grid.add_row(*(Text(row[column]) for column in shown), style="bold red" if marked and marked[number] else None)
     console = Console(width=None if sys.stdout.isatty() else 200)
     console.line()
+    if title:
+        say(title, "bold")
     console.print(grid)
 
 
 def say_notes(notes: Sequence[str]) -> None:
     """Notes that stderr has shown already, for a reader who sees only stdout."""
-    if not (sys.stdout.isatty() and sys.stderr.isatty()):
+    if not _streams_meet():
         for note in notes:
             say(note)
+
+
+def _streams_meet() -> bool:
+    """Whether stdout and stderr lead to one terminal, pipe or file."""
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except OSError, ValueError:  # a stream that is no file
+        return False
 
 
 class Masking:

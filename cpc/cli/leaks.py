@@ -26,7 +26,7 @@ LEAK_OPTIONS = {
 def say_stakes(result: Detection) -> None:
     stakes = result.stakes
     if result.ranking.details:
-        say(f"{_money_at_stake(stakes)} {stakes.advice}")
+        say(f"{_money_at_stake(stakes)} {stakes.advice} {stakes.overlap}".strip())
 
 
 def say_leak(result: Detection, row: wording.Row) -> None:
@@ -41,7 +41,8 @@ def say_leak(result: Detection, row: wording.Row) -> None:
     ]
     if len(result.ranking.details) > 1:
         lines.append(f"{_money_at_stake(stakes)} Cards to reissue: {stakes.reissue:,}.")
-    for line in lines:
+    lines.append(wording.outside_the_window(row, cards))
+    for line in filter(None, lines):
         say(f"   {line.strip()}")
 
 

@@ -36,7 +36,10 @@ def run_detection(engine: Engine, settings: Settings, intake: Intake | None = No
     if doubt:
         notes.append(doubt)
     return replace(
-        ranking, notes=notes, doubt=doubt, conclusion=doubt or conclusion(ranking.suspects, intake.frauds, intake.rows)
+        ranking,
+        notes=notes,
+        doubt=doubt,
+        conclusion=doubt or conclusion(ranking.suspects, intake.frauds, intake.rows, ranking.evidence),
     )
 
 

@@ -12,13 +12,27 @@ _MOST_CURRENCIES = 8
 
 @dataclass(frozen=True)
 class Stakes:
+    """Money is a dict by currency.
+
+    Attributes:
+        victims: The cards that have seen fraud.
+        lost: Their loss so far. Empty where the data has no amounts.
+        at_risk: The further loss that is expected if no card is reissued.
+        reissue: The number of cards that are worth reissuing.
+        watch: The number of other cards at risk.
+        reissue_cost: The cost of reissuing all that are worth it.
+        prevented: The part of `at_risk` that is on those cards.
+        shared_victims: The victims that are listed under more than one leak. They count once here.
+    """
+
     victims: int
-    lost: Money  # empty where the data has no amounts
-    at_risk: Money  # the loss that is expected if no card is reissued
-    reissue: int  # cards
+    lost: Money
+    at_risk: Money
+    reissue: int
     watch: int
-    reissue_cost: float  # of all the cards to reissue
-    prevented: Money  # the part of `at_risk` that is on those cards
+    reissue_cost: float
+    prevented: Money
+    shared_victims: int = 0
 
     @classmethod
     def of(cls, evidence: pl.DataFrame, cards_at_risk: pl.DataFrame, cost_per_card: float) -> Stakes:
@@ -33,7 +47,21 @@ class Stakes:
             watch=len(cards_at_risk) - len(reissued),
             reissue_cost=round(len(reissued) * cost_per_card, 2),
             prevented=_total(reissued.select("currency", amount="expected_loss")),
+            shared_victims=evidence.filter(pl.col("card").is_duplicated())["card"].n_unique(),
         )
+
+    @property
+    def overlap(self) -> str:
+        """Why the leaks' own figures add up to more than these."""
+        if not self.shared_victims:
+            return ""
+        return f"The leaks share {counted(self.shared_victims, 'victim')}, counted once in the totals."
+
+    @property
+    def _cost(self) -> str:
+        """The cost of a card is taken to be in the losses' currency."""
+        currencies = list(self.at_risk)
+        return money({currencies[0] if len(currencies) == 1 else "": self.reissue_cost})
 
     @property
     def figures(self) -> list[tuple[str, str]]:
@@ -44,7 +72,7 @@ class Stakes:
             ("Lost so far", money(self.lost) if self.lost or not self.victims else "no amounts"),
             (at_risk, money(self.at_risk)),
             ("Cards to reissue", f"{self.reissue:,}"),
-            ("Cost of reissuing", f"{self.reissue_cost:,.0f}"),
+            ("Cost of reissuing", self._cost),
         ]
 
     @property
@@ -52,7 +80,7 @@ class Stakes:
         if self.reissue:
             watch = f", and watch {self.watch:,} more" if self.watch else ""
             return (
-                f"Reissue {counted(self.reissue, 'card')}{watch}. Reissuing costs {self.reissue_cost:,.0f} and should "
+                f"Reissue {counted(self.reissue, 'card')}{watch}. Reissuing costs {self._cost} and should "
                 f"prevent about {money(self.prevented)} of fraud."
             )
         if self.watch:
@@ -63,7 +91,13 @@ class Stakes:
 def money(amounts: Money) -> str:
     """Amounts in different currencies are never added."""
     largest = sorted(amounts.items(), key=lambda item: -item[1])[:_MOST_CURRENCIES]
-    return " and ".join(f"{amount:,.0f} {currency}".strip() for currency, amount in largest) or "0"
+    return " and ".join(_in_currency(amount, currency) for currency, amount in largest) or "0"
+
+
+def _in_currency(amount: float, currency: str) -> str:
+    """A sign comes before the amount, and a code after it."""
+    is_sign = not currency[-1:].isalnum()
+    return f"{currency}{amount:,.0f}" if is_sign else f"{amount:,.0f} {currency}"
 
 
 def _total(amounts: pl.DataFrame) -> Money:

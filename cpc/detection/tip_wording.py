@@ -6,17 +6,20 @@ from cpc.detection.wording import Row
 from cpc.text import counted
 
 _LOWERED = 0.5  # of the prior: below this, the data speaks against the tip
+_SURE = 0.99
+_RESTS_ON_THE_TIP = "This probability holds only if the tip came from outside the data, not from cpc's own suspects."
 
 
 def conclusion(tip: Tip, answer: Answer) -> str:
     row = answer.ranking.suspects.row(0, named=True)
     verdict = _on_merchant(tip, row) if tip.cards is None else _on_cards(tip, row, answer.common_point)
     missed = _missed(answer.missed, tip) if answer.missed else ""
-    return " ".join(filter(None, [verdict, _other_causes(answer), missed, *answer.remarks]))
+    caution = _RESTS_ON_THE_TIP if row["alert"] and row["probability"] < _SURE and tip.cards is None else ""
+    return " ".join(filter(None, [verdict, _other_causes(answer), caution, missed, *answer.remarks]))
 
 
 def leaks_elsewhere(count: int) -> str:
-    return f"The data also shows {counted(count, 'possible leak')} elsewhere. Run cpc detect to see where."
+    return f"The data also points to {counted(count, 'leak')} elsewhere. Run cpc detect to see where."
 
 
 def part_of_wider_leak(group: Row) -> str:
@@ -73,7 +76,7 @@ def _other_causes(answer: Answer) -> str:
     titles = answer.ranking.findings["kind"].unique(maintain_order=True).replace(wording.FINDING_TITLES)
     sentences = [f"A finding that is no leak: {title[0].lower()}{title[1:]}." for title in titles]
     if answer.explained:
-        sentences.insert(0, f"Other causes, such as a leak elsewhere, explain about {answer.explained:,} of them.")
+        sentences.insert(0, f"Those expected include about {answer.explained:,} from other leaks or waves of fraud.")
     return " ".join(sentences)
 
 
@@ -83,7 +86,7 @@ def _missed(missed: Missed, tip: Tip) -> str:
     if missed.share >= 1:
         return f"{leak} could have been missed even if thieves use every card: with {cards}, the data can't tell yet."
     share = f"{missed.share:.0%}" if missed.share >= 0.02 else f"{missed.share:.1%}"
-    sentence = f"{leak} with up to {counted(missed.victims, 'victim')} among {cards} ({share}) could have been missed"
+    sentence = f"{leak} that in the end hits up to {missed.victims:,} of {cards} ({share}) could have been missed"
     if missed.unseen_after:
         return f"{sentence}, and so could a larger one after {missed.unseen_after}, whose fraud is still coming in."
     return f"{sentence}."

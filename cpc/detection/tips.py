@@ -71,5 +71,5 @@ class Answer:
     ranking: Ranking  # with the one suspect that was asked about
     missed: Missed | None = None  # where the suspect is no alert
     common_point: CommonPoint | None = None  # for a list of cards that has one
-    explained: int = 0  # where it is no alert: the victims that other causes account for
+    explained: int = 0  # the expected victims that come from other leaks or waves, and not from the background
     remarks: list[str] = field(default_factory=list)  # sentences that belong in the conclusion

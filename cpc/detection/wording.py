@@ -116,8 +116,10 @@ def window(row: Row) -> str:
 def evidence(row: Row) -> str:
     if None in (row["exposed_cards"], row["fraud_cards"], row["expected_fraud_cards"]):
         return ""
+    modes = _mode_words(row)
+    cards = counted(row["exposed_cards"], f"{series(modes, 'or')} card" if 0 < len(modes) <= 2 else "card")
     return (
-        f"Of the {counted(row['exposed_cards'], 'card')} used there{' then' * bool(row['window_start'])}, "
+        f"Of the {cards} used there{' then' if row['window_start'] else ''}, "
         f"{row['fraud_cards']:,} later saw fraud, against {row['expected_fraud_cards']:,.1f} expected."
     )
 
@@ -139,17 +141,23 @@ def sureness(probability: float | None) -> str:
 
 def pattern(row: Row) -> str:
     """What leaked, and what followed."""
-    modes = [_CARDS.get(mode, mode) for mode in row["entry_modes"].split(", ")] if row["entry_modes"] else []
-    if not (modes or row["followed_by"]):
-        return ""
-    cards = f"{series(modes, 'or')} cards" if modes else "cards in any entry mode"
+    modes = _mode_words(row)
+    if not modes:
+        return f"The fraud that followed was mostly {row['followed_by']}." if row["followed_by"] else ""
+    cards = f"{series(modes, 'or')} cards"
     if not row["followed_by"]:
         return f"It points to {cards}."
     return f"The pattern is {cards}, then {row['followed_by']} fraud."
 
 
+def _mode_words(row: Row) -> list[str]:
+    modes = row.get("entry_modes")
+    return [_CARDS.get(mode, mode) for mode in modes.split(", ")] if modes else []
+
+
 def date_ranges(row: Row) -> str:
-    if row["start_earliest"] is None:
+    """Empty where it would only repeat the window."""
+    if (row["start_earliest"], row["end_earliest"]) == (row["start_latest"], row["end_latest"]):
         return ""
     began = f"It began {_between(row['start_earliest'], row['start_latest'])}"
     if row["still_open"]:
@@ -157,18 +165,30 @@ def date_ranges(row: Row) -> str:
     return f"{began}, and ended {_between(row['end_earliest'], row['end_latest'])}."
 
 
+def outside_the_window(row: Row, cards_at_risk: pl.DataFrame) -> str:
+    """Why there can be more cards to reissue than were exposed."""
+    reissued = cards_at_risk.filter(action="reissue")
+    if row["window_start"] is None or reissued.is_empty():
+        return ""
+    outside = int((~reissued["exposed_on"].is_between(row["window_start"], row["window_end"])).sum())
+    if not outside:
+        return ""
+    return f"The cards to reissue include {outside:,} used there outside the window, as the leak may have run longer."
+
+
 def _between(first: date, last: date) -> str:
     return f"on {first}" if first == last else f"between {first} and {last}"
 
 
-def conclusion(suspects: pl.DataFrame, frauds: int, rows: int) -> str:
+def conclusion(suspects: pl.DataFrame, frauds: int, rows: int, victims: pl.DataFrame | None = None) -> str:
+    """`victims` is the evidence, by which a card under two known breaches counts once."""
     if not frauds:
         return f"Read {counted(rows, 'transaction')} and no fraud, so there is nothing to trace."
     alerts, known = suspects.filter("alert"), suspects.filter("known")
     if len(alerts):
-        return " ".join(filter(None, [_alerts_found(alerts, is_new=bool(len(known))), _known_breaches(known)]))
+        return " ".join(filter(None, [_alerts_found(alerts, is_new=bool(len(known))), _known_breaches(known, victims)]))
     if len(known):
-        return f"No new leak found. {_known_breaches(known)}"
+        return f"No new leak found. {_known_breaches(known, victims)}"
     if suspects.is_empty():
         return "No common point found."
     first = suspects.row(0, named=True)
@@ -192,11 +212,14 @@ def _alerts_found(alerts: pl.DataFrame, is_new: bool) -> str:
     return f"{len(alerts)} {possible}{new}leaks found. The clearest: c{strongest[1:]}"
 
 
-def _known_breaches(known: pl.DataFrame) -> str:
+def _known_breaches(known: pl.DataFrame, victims: pl.DataFrame | None) -> str:
     if known.is_empty():
         return ""
     breaches = "The known breach has" if len(known) == 1 else f"The {len(known)} known breaches have"
-    sentence = f"{breaches} {counted(sum(known['fraud_cards']), 'victim')} so far"
+    count = sum(known["fraud_cards"])
+    if victims is not None and len(victims):
+        count = victims.filter(pl.col("rank").is_in(known["rank"].implode()))["card"].n_unique()
+    sentence = f"{breaches} {counted(count, 'victim')} so far"
     running = int(known["still_open"].sum())
     if not running:
         return f"{sentence}."

@@ -42,7 +42,10 @@ def write_workbook(
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:  # so no temporary file holds card numbers
         book.set_properties({"created": datetime(2000, 1, 1)})  # the same result gives the same bytes
         stakes = Stakes.of(evidence, cards_at_risk, reissue_cost)
-        blocks = [("Summary", [("Conclusion", conclusion), ("Action advised", stakes.advice), *stakes.figures])]
+        summary = [("Conclusion", conclusion), ("Action advised", stakes.advice), *stakes.figures]
+        if stakes.overlap:
+            summary.append(("Note", stakes.overlap))
+        blocks = [("Summary", summary)]
         for leak in leaks.iter_rows(named=True):
             victims, cards = (table.filter(pl.col(key) == leak[key]) for table in (evidence, cards_at_risk))
             facts = [*network_facts(leak, victims), *Stakes.of(victims, cards, reissue_cost).figures[1:]]

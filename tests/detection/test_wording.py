@@ -2,6 +2,7 @@ from datetime import date
 
 import pytest
 
+from cpc.detection.stakes import money
 from cpc.detection.wording import alert_sentence
 from cpc.tables import SUSPECTS
 
@@ -15,3 +16,10 @@ ROW |= {"window_start": date(2026, 3, 1), "window_end": date(2026, 3, 9)}
 )
 def test_words_match_the_odds(probability, words):
     assert alert_sentence(ROW | {"probability": probability}).startswith(f"Card data {words} at merchant 7")
+
+
+@pytest.mark.parametrize(
+    ("amounts", "words"), [({"$": 18282.4}, "$18,282"), ({"EUR": 5, "GBP": 20}, "20 GBP and 5 EUR"), ({"": 7}, "7")]
+)
+def test_a_currencys_sign_comes_before_the_amount_and_its_code_after(amounts, words):
+    assert money(amounts) == words

@@ -42,7 +42,9 @@ def scan(engine: Engine, settings: Settings, priors: Priors = PRIORS, budget: Bu
 
 def _ranking(search: Search, settings: Settings) -> Ranking:
     portfolio, model, judged = search.portfolio, search.selection.model, assess(search.selection)
-    found = [Listed(one) for one in ranked_leaks(judged, settings.top, portfolio)]
+    leaks = ranked_leaks(judged, settings.top, portfolio)
+    # A near miss may have been fitted in an alert's place. It is shown beside that alert, which explains its victims.
+    found = [Listed(one if one.is_accepted else replace(one, beside=model)) for one in leaks]
     alerts, others = [one for one in found if one.is_alert], [one for one in found if not one.is_alert]
     known, known_notes = list_known(search)
     notes = [*portfolio.notes, *search.notes, *known_notes]

@@ -9,7 +9,7 @@ import pytest
 import cpc
 from tests.worlds import LEAK, breached, card_number, cpc_json, honest, visitors, with_background, with_fraud
 
-NAMES = {3: "Café Müller", 5: "OAK DELI", 6: "OAK DELI", 7: "RIVER BOOKS"}
+NAMES = {3: "Café Müller", 7: "RIVER BOOKS", 0: "SAFFRON #101", 8: "SAFFRON #102", 9: "SAFFRON #103"}
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +53,11 @@ def test_an_innocent_merchant_is_not_blamed_for_the_victims_of_a_leak_elsewhere(
     assert checked.suspect["probability"] < 0.2
     assert checked.suspect["exposed_cards"] == len(visits)
     assert checked.suspect["fraud_cards"] == victims_after_visit(rows, visits) == len(checked.evidence)
-    assert any("1 possible leak elsewhere" in note for note in checked.notes)
+    assert any("1 leak elsewhere" in note for note in checked.notes)
     assert checked.to_dict()["alerts"] == []
     from_the_leak = set(rows.filter("fraud")["card"]) & set(visitors(rows, 3)["card"]) & set(visits["card"])
-    assert f"explain about {len(from_the_leak)} of them" in checked.conclusion
+    assert f"include about {len(from_the_leak)} from other leaks" in checked.conclusion
+    assert checked.suspect["expected_fraud_cards"] == pytest.approx(len(from_the_leak) + 0.03 * len(visits), abs=1.5)
 
 
 def test_a_tip_with_the_wrong_dates_is_pointed_to_the_right_ones(rows):
@@ -86,9 +87,12 @@ def test_a_known_breach_is_answered_as_known(rows):
     assert checked.conclusion.startswith("This is a known breach")
 
 
-@pytest.mark.parametrize("asked", ["café müller", "Café Müller, Town 3", "003"])
-def test_a_merchant_is_found_by_name_or_by_a_padded_id(named, asked):
-    assert cpc.check(named, at=asked).suspect["merchant"] == "3"
+@pytest.mark.parametrize(
+    ("asked", "ids"),
+    [("café müller, town 3", ["3"]), ("003", ["3"]), ("saffron #101", ["0"]), ("Saffron", ["0", "8", "9"])],
+)
+def test_a_name_means_its_merchant_and_only_a_brands_own_name_the_brand(named, asked, ids):
+    assert sorted(cpc.check(named, at=asked).suspect["merchants"]) == ids
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import numpy as np
 from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.model.background import Background
 from cpc.detection.scan.model.hazards import Fit
+from cpc.detection.scan.search.assessment import Assessment
 from cpc.tables import Array
 
 
@@ -35,10 +36,23 @@ def outcomes(fit: Fit, rows: Array, background: Background) -> Outcomes:
     )
 
 
-def victim_counts(fit: Fit, background: Background) -> dict[str, Any]:
+def explained_elsewhere(assessment: Assessment) -> tuple[Array, Array]:
+    """The tick of each victim's fraud, and the probability that another cause, and not the background, led to it."""
+    fit, beside, probability = assessment.fit, assessment.beside, assessment.probability
+    found = outcomes(fit, fit.exposed, beside.background)
+    first = np.unique(found.card[found.is_victim], return_index=True)[1]
+    episodes = fit.exposure.episode[fit.exposed[found.is_victim][first]]
+    own = np.zeros(len(beside.hazard))
+    own[fit.hazard[0]] = fit.hazard[1]
+    if_true, if_false = (beside.explained[episodes] / (beside.hazard + added)[episodes] for added in (own, 0))
+    return beside.intervals.episodes.tick[episodes], probability * if_true + (1 - probability) * if_false
+
+
+def victim_counts(fit: Fit, background: Background, explained: float = 0) -> dict[str, Any]:
+    """Those expected are the background's victims, and the `explained` victims of other causes."""
     found = outcomes(fit, fit.exposed, background)
     return {
         "exposed_cards": round(found.weight.sum()),
         "fraud_cards": len(np.unique(found.card[found.is_victim])),
-        "expected_fraud_cards": round(float(found.usual_chance @ found.weight), 2),
+        "expected_fraud_cards": round(float(found.usual_chance @ found.weight) + explained, 2),
     }

@@ -14,7 +14,7 @@ from cpc.detection.scan.model.background import Background, total_by_tick
 from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.hazards import Fit, unclaimed
 from cpc.detection.scan.results.cards_at_risk import cards_at_risk
-from cpc.detection.scan.results.counts import outcomes
+from cpc.detection.scan.results.counts import explained_elsewhere, outcomes
 from cpc.detection.scan.results.evidence import Victims
 from cpc.detection.scan.search.assessment import Assessment
 from cpc.tables import Array, conform
@@ -61,7 +61,7 @@ def leak_details(
         rank=rank,
         shops=shops,
         lost=dict(lost.sort("currency").rows()),
-        timeline=_history(fit, victims.cards, portfolio, background),
+        timeline=_history(assessment, victims.cards, portfolio, background),
         by_visit_day=_by_visit_day(fit, portfolio, background),
         used_at=sites.labels(used_at["shop"].to_numpy()).hstack(used_at.select("frauds")),
         explained_away=sites.labels([one.site for one in displaced]).hstack(scores.select(pl.all().round(2))),
@@ -79,8 +79,11 @@ def _exposed_at(shops: Array, fit: Fit, sites: Sites) -> pl.DataFrame:
     return sites.labels(np.where(is_own, shops, fit.shops[0]))
 
 
-def _history(fit: Fit, victims: pl.DataFrame, portfolio: Portfolio, background: Background) -> pl.DataFrame:
-    """Day by day: cards newly exposed, new victims, and the victims that the background would give."""
+def _history(
+    assessment: Assessment, victims: pl.DataFrame, portfolio: Portfolio, background: Background
+) -> pl.DataFrame:
+    """Day by day: cards newly exposed, new victims, and the victims expected with no leak here."""
+    fit, elsewhere = assessment.fit, np.bincount(*explained_elsewhere(assessment), portfolio.timeline.length)
     exposure, rows, timeline = fit.exposure, fit.exposed, portfolio.timeline
     since, last, interval = exposure.since[rows], exposure.until[rows] - 1, exposure.interval[rows]
     at_risk = np.array([total_by_tick(since, last, risk[interval], timeline.length) for risk in background.risk])
@@ -90,7 +93,7 @@ def _history(fit: Fit, victims: pl.DataFrame, portfolio: Portfolio, background: 
             "date": timeline.dates(np.arange(timeline.length)),
             "exposed": newly.round().astype(int),
             "victims": np.bincount(victims["first_fraud"], minlength=timeline.length),
-            "expected": (at_risk * background.rate).sum(axis=0),
+            "expected": (at_risk * background.rate).sum(axis=0) + elsewhere,
         }
     ).head(portfolio.today + 1 + timeline.fraud_shift)
     return days.group_by("date", maintain_order=True).sum().with_columns(pl.col("expected").round(3))

@@ -11,7 +11,7 @@ from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import Sites
 from cpc.detection.scan.model.background import Background
 from cpc.detection.scan.model.hazards import Fit
-from cpc.detection.scan.results.counts import victim_counts
+from cpc.detection.scan.results.counts import explained_elsewhere, victim_counts
 from cpc.detection.scan.results.dates import is_still_open, leak_dates
 from cpc.detection.scan.search.assessment import Assessment
 from cpc.detection.scan.search.refinement import refined
@@ -52,7 +52,7 @@ def describe(assessment: Assessment, portfolio: Portfolio, background: Backgroun
         follows = FraudKind(int(background.kind_shares.argmax()))  # it is like all fraud, and that is of one kind
     return {
         **location(fit, sites),
-        **victim_counts(fit, background),
+        **victim_counts(fit, background, float(explained_elsewhere(assessment)[1].sum())),
         **leak_dates(fit, portfolio),
         "score": round(assessment.log_odds, 6),
         "probability": assessment.probability,

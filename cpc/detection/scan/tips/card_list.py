@@ -15,12 +15,13 @@ from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.hazards import Fit, Model
 from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.model.unsearched import EveryHypothesis
+from cpc.detection.scan.results.counts import explained_elsewhere
 from cpc.detection.scan.results.listing import Listed, report_leaks
 from cpc.detection.scan.search.assessment import Assessment
 from cpc.detection.scan.search.rounds import Search
 from cpc.detection.scan.tips.common_point import CommonPoints, Point
 from cpc.detection.scan.tips.missed import largest_missed
-from cpc.detection.scan.tips.stated import AsStated, explained_victims, log_odds, stated_ticks, without_estimates
+from cpc.detection.scan.tips.stated import AsStated, log_odds, stated_ticks, without_estimates
 from cpc.detection.tips import Answer, CommonPoint, Tip
 from cpc.errors import require
 from cpc.tables import SUSPECTS, Array, conform
@@ -68,7 +69,7 @@ def check_cards(tip: Tip, search: Search, settings: Settings) -> Answer:
         notes=[tip_wording.leaks_elsewhere(elsewhere)] if elsewhere else [],
     )
     missed = None if listed.is_alert else largest_missed(exposure, windows, grid, beside, portfolio)
-    explained = 0 if listed.is_alert else explained_victims(fit, beside)
+    explained = round(explained_elsewhere(listed.assessment)[1].sum())
     if not point:
         return Answer(_without_a_place(ranking), missed, explained=explained)
     inside = point.visits.card[(point.start <= point.visits.tick) & (point.visits.tick <= point.end)]

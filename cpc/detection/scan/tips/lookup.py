@@ -6,20 +6,20 @@ lazy from rapidfuzz import fuzz, process, utils
 
 from cpc.detection import wording
 from cpc.detection.scan.data.portfolio import Portfolio
-from cpc.detection.scan.data.sites import NONE, Sites
+from cpc.detection.scan.data.sites import FROM_NAMES, NONE, Sites
 from cpc.errors import CpcError, require
 
 _OFFERED = 5
 _COMPARED = 200  # the nearest spellings, from which different merchants are offered
+_NEARLY_AS_NEAR = 10  # points of likeness, out of 100
 
 
 def find_site(asked: str, portfolio: Portfolio) -> int:
-    """An id comes first, then a group, then a name. The site covers every id that is linked to the one meant."""
+    """An id comes before a name or a group. The site covers every id that is linked to the one meant."""
     sites, asked = portfolio.sites, asked.strip()
     require(bool(asked), "--at is empty. Give a merchant's id or name.")
-    for site in (sites.find(asked), sites.find_group(asked)):
-        if site is not None and (sites.kind(site) != "group" or sites.table["group_name"][site] == asked):
-            return site
+    if (site := sites.find(asked)) is not None:
+        return site
     spellings = _spellings(portfolio)
     key = pl.select(_plain(pl.lit(asked))).item()
     matches = spellings.filter(_plain(pl.col("spelling")) == key)["site"].unique(maintain_order=True).to_list()
@@ -28,23 +28,24 @@ def find_site(asked: str, portfolio: Portfolio) -> int:
     nearest = process.extract(
         asked, spellings["spelling"].to_list(), scorer=fuzz.WRatio, processor=utils.default_process, limit=_COMPARED
     )
-    offered = spellings["site"].gather([row for _, _, row in nearest]).unique(maintain_order=True).head(_OFFERED)
+    rows = [row for _, score, row in nearest if score >= nearest[0][1] - _NEARLY_AS_NEAR]
+    offered = spellings["site"].gather(rows).unique(maintain_order=True).to_list()
     raise CpcError(
-        f"No merchant in the data has the id or name '{asked}'. The nearest are: {_offer(offered.to_list(), sites)}. "
-        "Pass one's id to --at."
+        f"No merchant in the data has the id or name '{asked}'. The nearest are: {_offer(offered[:_OFFERED], sites)}. "
+        "Pass one's id or name to --at."
     )
 
 
 def _only_one(matches: list[int], asked: str, sites: Sites) -> int:
-    """A name that a brand and its own merchants share means the brand."""
-    groups = [site for site in matches if sites.kind(site) == "group"]
+    """Where the name is a brand's and also that of some of its merchants, it means the brand."""
+    brands = [site for site in matches if sites.table["level"][site] in FROM_NAMES]
     if len(matches) == 1:
         return matches[0]
-    if len(groups) == 1:
-        return groups[0]
+    if len(brands) == 1:
+        return brands[0]
     more = f"; and {len(matches) - _OFFERED:,} more" if len(matches) > _OFFERED else ""
     raise CpcError(
-        f"'{asked}' fits {len(matches):,} merchants: {_offer(matches[:_OFFERED], sites)}{more}. Pass one's id to --at."
+        f"'{asked}' could be any of these: {_offer(matches[:_OFFERED], sites)}{more}. Pass one's id to --at."
     )
 
 
@@ -62,7 +63,6 @@ def _spellings(portfolio: Portfolio) -> pl.DataFrame:
     parts += [
         merchants.select("site", spelling="name"),
         merchants.select("site", spelling=pl.format("{}, {}", "name", "region")),
-        groups.select("site", spelling="group"),
         groups.select("site", spelling="group_name"),
         groups.select("site", spelling=pl.format("{} {}", "title", "group_name")),
     ]

@@ -23,6 +23,7 @@ from cpc.detection.scan.model.grids import Grid
 from cpc.detection.scan.model.hazards import Fit
 from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.model.unsearched import EveryHypothesis
+from cpc.detection.scan.results.counts import explained_elsewhere
 from cpc.detection.scan.results.findings import list_findings
 from cpc.detection.scan.results.listing import Listed, list_known, report_leaks
 from cpc.detection.scan.results.suspects import describe, ranked_leaks
@@ -31,7 +32,6 @@ from cpc.detection.scan.search.rounds import Search
 from cpc.detection.scan.tips.missed import largest_missed
 from cpc.detection.scan.tips.stated import (
     AsStated,
-    explained_victims,
     log_odds,
     stated_grid,
     stated_ticks,
@@ -77,12 +77,13 @@ def check_merchant(tip: Tip, site: int, search: Search, settings: Settings) -> A
     ranking = report_leaks([listed], portfolio, selection.model.background, settings)
     ranking = replace(ranking, notes=[tip_wording.leaks_elsewhere(elsewhere)] if elsewhere else [])
     remarks = [_on_other_dates(one, search) for one in here if one.log_odds > 0 and _runs_beyond(one.fit, ticks)]
+    explained = round(explained_elsewhere(listed.assessment)[1].sum())
     if listed.known_rows:
         return Answer(ranking)
     if listed.is_alert:
         if tip.last_day and ticks[1] < portfolio.today:  # the dates checked are over, even if the leak is not
             ranking = replace(ranking, suspects=ranking.suspects.with_columns(still_open=False))
-        return Answer(ranking, remarks=[*best.remarks, *remarks])
+        return Answer(ranking, explained=explained, remarks=[*best.remarks, *remarks])
 
     findings = list_findings(judged, selection.model, search.outlets, portfolio)
     findings = findings.filter(pl.col("merchant").is_in(portfolio.sites.ids_of(visits.shops)), pl.col("kind") != "wave")
@@ -91,7 +92,7 @@ def check_merchant(tip: Tip, site: int, search: Search, settings: Settings) -> A
     )
     windows = np.array([ticks]) if tip.is_dated else _usual_windows(ticks, round(beside.priors.leak_length))
     missed = largest_missed(every.likelihood.exposure, windows, grid, beside, portfolio)
-    return Answer(ranking, missed, explained=explained_victims(as_stated.fit, beside), remarks=remarks)
+    return Answer(ranking, missed, explained=explained, remarks=remarks)
 
 
 def _read_visits(tip: Tip, site: int, ticks: tuple[int, int], search: Search) -> list[Visits]:

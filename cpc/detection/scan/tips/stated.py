@@ -8,9 +8,8 @@ import numpy as np
 from cpc.detection.protocol import Ranking
 from cpc.detection.scan.causes.leak import Leak
 from cpc.detection.scan.data.portfolio import Portfolio
-from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.model.grids import Grid
-from cpc.detection.scan.model.hazards import Fit, Model
+from cpc.detection.scan.model.hazards import Fit
 from cpc.detection.scan.model.likelihood import Posterior
 from cpc.detection.tips import Tip
 from cpc.errors import require
@@ -59,14 +58,6 @@ def without_estimates(ranking: Ranking) -> Ranking:
     """Where the dates are given or nothing leaked, their ranges and whether the leak still runs mean nothing."""
     suspects = ranking.suspects.drop("start_earliest", "start_latest", "end_earliest", "end_latest")
     return replace(ranking, suspects=conform(suspects.with_columns(still_open=False), SUSPECTS))
-
-
-def explained_victims(fit: Fit, beside: Model) -> int:
-    """How many of the fit's victims the other causes account for."""
-    episodes = fit.exposure.episode[fit.exposed]
-    episodes = episodes[episodes != NONE]
-    episodes = episodes[np.unique(beside.intervals.victims[episodes], return_index=True)[1]]
-    return round(float((beside.explained / beside.hazard)[episodes].sum()))
 
 
 def log_odds(probability: float) -> float:
