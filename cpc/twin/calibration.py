@@ -17,7 +17,8 @@ from cpc.twin.fitting import ROUNDS, fit, fit_beside
 from cpc.twin.innocent import misleading_merchant
 from cpc.twin.measuring import Measured, counted_worlds, measure
 from cpc.twin.parameters import Parameters
-from cpc.twin.signature import failure_signature, trial_name
+from cpc.twin.signature import failure_signature
+from cpc.twin.trial_rates import trial_name
 
 TOLERANCE = 0.1  # a figure further off than this is named
 LIMIT = 0.25  # and a decisive one further off than this, beyond chance, refuses the twin

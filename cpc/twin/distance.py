@@ -7,7 +7,7 @@ import numpy as np
 
 from cpc.tables import Array
 from cpc.twin.document import Curves, Figures, Profile
-from cpc.twin.signature import trial_name
+from cpc.twin.trial_rates import trial_name
 
 # The figures that decide how hard a breach is to find. They count three times, and a twin that misses one is refused.
 DECISIVE = ("cards", "transactions_per_card", "victims_per_1000_cards", "frauds_per_1000_transactions")

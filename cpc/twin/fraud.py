@@ -78,12 +78,14 @@ class Fraud:
         gangs = _gangs(gang_outlets, self.at(gang_outlets)["card"].n_unique(), thefts["card"].n_unique())
         if "outlets" in gangs:
             gangs |= _kinds(self.at(gang_outlets))
-        elsewhere = self.apart_from(self.sites.filter((is_gangs & bool(gangs)) | (pl.col("kind") != "cash-out")))
+        described = self.sites.filter(pl.col("kind") != "cash-out")  # by the patterns of cheating and card testing
+        if gangs:
+            described = pl.concat([described, gang_outlets])
         return {
             "closing": self._closing(),
             "kinds of fraud": _kinds(_without_dominant(thefts)),
             "gangs": gangs,
-            "outlets": _outlets(elsewhere),
+            "outlets": _outlets(self.apart_from(described)),
         }
 
     def _closing(self) -> Figures:
@@ -100,6 +102,7 @@ class Fraud:
 
 
 def _busy_share(cards: pl.DataFrame, victims: pl.Series, least: int) -> Figures:
+    """The share of victims whose cards are busier than the median card."""
     # A card closed after its fraud has few purchases, so activity is counted per day open.
     rate = pl.col("transactions") / (pl.col("last_day") - pl.col("first_day") + _PRIOR_DAYS_OPEN)
     busy = len(cards.filter(rate > rate.median(), pl.col("card").is_in(victims.implode())))
@@ -117,6 +120,7 @@ def _rogue_figures(rogues: pl.DataFrame, frauds: pl.DataFrame, cards: int) -> Fi
 
 
 def _episode_figures(frauds: pl.DataFrame, gap: int, cards: int, least: int) -> Figures:
+    """An episode is one card's frauds with at most `gap` days between them. One of several frauds is a burst."""
     starts = (pl.col("card") != pl.col("card").shift()) | (pl.col("day").diff() > gap)
     episodes = frauds.group_by(episode=starts.fill_null(True).cum_sum()).agg(pl.first("card"), frauds=pl.len())
     figures, lone, bursts = {}, episodes.filter(frauds=1), episodes.filter(pl.col("frauds") > 1)

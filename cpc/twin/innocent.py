@@ -14,11 +14,11 @@ from cpc.seeds import derive, stream
 from cpc.simulation.world import generate_world
 from cpc.tables import scalar
 from cpc.twin.building import plain_scenario
+from cpc.twin.counts import TrialMerchants
 from cpc.twin.distance import distance, trial_figures
 from cpc.twin.document import Figures
 from cpc.twin.measuring import Measured, mean_figures
 from cpc.twin.parameters import InnocentMerchant, Parameters
-from cpc.twin.signature import Merchants
 lazy from cpc.detection.scan.overview import overview
 
 _VICTIMS = (4, 6, 8, 11, 15, 20, 28, 40, 56)
@@ -57,7 +57,7 @@ def _tried(twin: Measured, targets: Figures, weeks: range) -> list[tuple[float, 
     customers, length = counts.customers_in(weeks), 7 * len(weeks)
     possible = [victims for victims in _VICTIMS if victims <= _MOST_OF_ALL_VICTIMS * profile.victims]
     for victims, hit in itertools.product(possible, _SHARES_HIT):
-        merchants = Merchants.nearest(customers, victims / hit)
+        merchants = TrialMerchants.nearest(customers, victims / hit)
         scores = counts.breached(merchants, hit, weeks, stream(0, "innocent")).scores()
         rates = mean_figures([world.scores.rates(scores.to_numpy()) for world in twin.trials])
         cost = distance(targets, rates) + _COST_OF_VICTIMS * victims / profile.victims

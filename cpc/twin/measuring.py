@@ -15,14 +15,15 @@ from cpc.seeds import derive
 from cpc.simulation.plan import plan_world
 from cpc.simulation.world import generate_world
 from cpc.twin.building import plain_scenario, sample_scenario
+from cpc.twin.counts import Counts
 from cpc.twin.distance import sizes_at_ranks_of
 from cpc.twin.document import Curves, Figures, Profile
 from cpc.twin.fraud import Fraud
 from cpc.twin.parameters import Parameters
-from cpc.twin.signature import Counts, TrialScores
 from cpc.twin.skimmer import typical_skimmer
 from cpc.twin.spending import habit_figures, spending_figures
 from cpc.twin.tallies import Tallies
+from cpc.twin.trial_rates import TrialScores
 
 _FEW = 3  # made-up cards need no protection, so a figure may rest on this few
 _PILOT_ROWS, _PILOT_CARDS_PER_REGION = 120_000, 10

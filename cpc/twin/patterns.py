@@ -10,25 +10,27 @@ from cpc.twin.fraud import Fraud
 from cpc.twin.tallies import Tallies
 lazy from cpc.detection.scan.overview import Customers, Overview
 
-_LEAST_RISE, _LEAST_SHOPS = 2, 8
+_LEAST_RISE, _LEAST_MERCHANTS_EACH = 2, 8
 _LOCAL = 0.3  # how far a merchant's main town is on the way from chance to all of its trade
 
 
 def find_patterns(engine: Engine, rows: str, found: Overview, tallies: Tallies, fraud: Fraud) -> Patterns:
     risky, homes = _risky_merchants(found.cards, found.standing_risks)
     # Cards with only a few merchants each fall into groups by chance.
-    can_tell = len(tallies.visits) >= _LEAST_SHOPS * tallies.visits["card"].n_unique()
+    can_tell = len(tallies.visits) >= _LEAST_MERCHANTS_EACH * tallies.visits["card"].n_unique()
     towns = _towns(engine, rows, homes.drop_nulls("town")) if can_tell else {}
-    guessed = scalar(found.test_sites.filter(kind="bin-attack")["excess_victims"].sum())
     return {
         "towns": towns,
         "waves": _waves(found.waves, tallies.cards),
         "risky merchants": risky,
         "card testing": _testing(found, fraud),
-        "BIN attacks": {"victims_per_1000_cards": 1_000 * guessed / len(tallies.cards)}
-        if guessed >= LEAST_CARDS
-        else {},
+        "BIN attacks": _bin_attacks(found, len(tallies.cards)),
     }
+
+
+def _bin_attacks(found: Overview, cards: int) -> Figures:
+    victims = scalar(found.test_sites.filter(kind="bin-attack")["excess_victims"].sum())
+    return {"victims_per_1000_cards": 1_000 * victims / cards} if victims >= LEAST_CARDS else {}
 
 
 def _testing(found: Overview, fraud: Fraud) -> Figures:
@@ -83,6 +85,7 @@ def _waves(waves: pl.DataFrame, cards: pl.DataFrame) -> Figures:
         return {}
     start, end = scalar(cards["first_day"].min()), scalar(cards["last_day"].max())
     return {
+        # The effective number: that of equal waves in which two victims would share a wave as often.
         "count": round(excess.sum() ** 2 / (excess @ excess)),
         "victims_per_1000_cards": 1_000 * excess.sum() / len(cards),
         "days": np.average(last - first + 1, weights=excess),

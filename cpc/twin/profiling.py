@@ -7,15 +7,17 @@ from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.progress import advance
 from cpc.text import counted
+from cpc.twin.counts import Counts
 from cpc.twin.document import LARGEST_MERCHANTS, LEAST_CARDS, NOTED_COLUMNS, Profile, rounded
 from cpc.twin.fraud import Fraud
 from cpc.twin.patterns import find_patterns
 from cpc.twin.payments import payment_patterns
 from cpc.twin.sampling import define_sample
-from cpc.twin.signature import Counts, TrialScores, failure_signature
+from cpc.twin.signature import failure_signature
 from cpc.twin.skimmer import typical_skimmer
 from cpc.twin.spending import spending_figures
 from cpc.twin.tallies import Tallies
+from cpc.twin.trial_rates import TrialScores
 
 _LEAST_PORTFOLIO, _LEAST_MERCHANTS = 5 * LEAST_CARDS, 2 * LARGEST_MERCHANTS
 

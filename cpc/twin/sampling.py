@@ -11,6 +11,7 @@ from cpc.tables import scalar
 from cpc.twin.document import LEAST_CARDS, NOTED_COLUMNS
 
 _LEAST_ROWS, MOST_ROWS, _USUAL_SHARE = 1_500_000, 2_500_000, 1 / 6
+# A number that looks random and depends only on the times of some rows. Sorting by it shuffles cards or merchants.
 DRAW = "abs(bit_xor(moment) + count(*)) % 999983"
 _COLUMNS = ("card", "merchant", "timestamp", "fraud", "moment", "day", "terminal", "entry_mode", "declined")
 
@@ -51,7 +52,7 @@ def most_for_one_card(counts: pl.Series) -> float:
 def _amount(engine: Engine, columns: list[str]) -> list[str]:
     """Only the commonest currency's amounts count."""
     if "currency" not in columns:
-        return ["t.amount"] * ("amount" in columns)
+        return ["t.amount"] if "amount" in columns else []
     usual = "SELECT coalesce(currency, '') AS currency FROM loaded GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1"
     return [
         f"CASE WHEN coalesce(t.currency, '') = {literal(currency)} THEN t.amount END AS amount"

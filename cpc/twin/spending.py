@@ -21,7 +21,11 @@ def spending_figures(tallies: Tallies, least: int) -> tuple[Figures, Curves]:
     days, edge = np.arange(first.min(), last.max() + 1), max(LEAST_CARDS / len(cards), 0.005)
     quantiles = np.clip(_ACTIVITY_QUANTILES, edge, 1 - edge)
     activity, hours = np.quantile(made, quantiles), tallies.rhythm("hour")
-    timing = ["night_share"] * (len(hours) > 1) + ["weekend_share"] * (len(days) >= 7)  # else they mean nothing
+    timing = []
+    if len(hours) > 1:  # the data has times of day, and not only dates
+        timing.append("night_share")
+    if len(days) >= 7:
+        timing.append("weekend_share")
     times = tallies.time_shares()
     figures = {
         "cards": len(cards),
@@ -37,11 +41,12 @@ def spending_figures(tallies: Tallies, least: int) -> tuple[Figures, Curves]:
         **{name: _mean_share(times[name]) for name in timing},
         **habit_figures(tallies.visits),
     }
-    curves: dict[str, list[tuple[float, float]]] = {
+    weekdays = np.bincount((days + 3) % 7, minlength=7)  # how often each occurs; day 0 was a Thursday
+    curves: Curves = {
         "card activity": list(zip(quantiles, activity, strict=True)),
         "merchant size": _size_curve(sizes, tallies.visits, least),
         "hourly rhythm": _shares(hours, np.ones(24), 0),
-        "weekly rhythm": _shares(tallies.rhythm("weekday"), np.bincount((days + 3) % 7, minlength=7), 1),
+        "weekly rhythm": _shares(tallies.rhythm("weekday"), weekdays, 1),
     }
     if tallies.has_amounts and len(quartiles := tallies.amount_quartiles(5 * LEAST_CARDS)):
         low, median, high = quartiles
@@ -85,6 +90,7 @@ def _size_curve(sizes: Array, visits: pl.DataFrame, least: int) -> list[tuple[fl
 
 
 def _shares(rhythm: pl.DataFrame, occurrences: Array, first_slot: int) -> list[tuple[float, float]]:
+    """The share of purchases in each hour or weekday, allowing for how often it occurs in the period."""
     shown = rhythm.filter(pl.col("cards") >= LEAST_CARDS)
     rates = np.bincount(shown["slot"].to_numpy() - first_slot, shown["transactions"].to_numpy(), len(occurrences))
     each = rates / np.maximum(occurrences, 1)
@@ -99,6 +105,7 @@ def _overlap_of_any_two(visits: pl.DataFrame) -> float:
 
 def _overlap_of_fellows(visits: pl.DataFrame) -> float:
     """The same for two cards that met at a merchant, leaving that one out. It is estimated from a sample of pairs."""
+    # Two numbers are packed into one key, `first << 32 | second`, so that a binary search finds a pair or a range.
     card, merchant = (visits[name].to_numpy().astype(np.int64) for name in ("card", "merchant"))
     keys, by_merchant, rng = card << 32 | merchant, np.sort(merchant << 32 | card), stream(0, "pairs")
     picked = rng.integers(0, len(card), _PAIRS)

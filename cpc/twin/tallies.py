@@ -16,7 +16,7 @@ _HOUR, _WEEKDAY = f"t.moment % {DAY_MICROSECONDS} // {DAY_MICROSECONDS // 24}", 
 
 @dataclass(frozen=True)
 class Tallies:
-    """Counts come from all cards. Habits settle on fewer, so they come from a panel: the first cards of the draw."""
+    """Counts of all cards and merchants. Figures of habit need fewer cards, so they use a random part: the panel."""
 
     engine: Engine
     cards: pl.DataFrame  # card, transactions, first_day, last_day, number

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from cpc.ingest.standard import engine_on
-from cpc.twin.signature import Counts, Merchants
+from cpc.twin.counts import Counts, TrialMerchants
 from tests.worlds import START, honest, with_background, with_fraud
 
 WEEKS = range(2, 5)
@@ -30,7 +30,7 @@ def test_a_breach_added_to_the_counts_scores_as_one_planted_in_the_rows():
     estimated = counts.customers_in(WEEKS)
     assert estimated == pytest.approx([len(customers(rows, merchant)) for merchant in range(40)], rel=0.15)
 
-    merchant = Merchants(np.array([10]), estimated[[10]].round().astype(int))
+    merchant = TrialMerchants(np.array([10]), estimated[[10]].round().astype(int))
     added = counts.breached(merchant, 0.25, WEEKS, rng).scores().mean()
     planted = []
     for _ in range(12):
