@@ -93,16 +93,23 @@ def savings(seasons: list[Season]) -> list[str]:
     rows = [
         [name, ranged(mean_interval(season.savings[name] for season in seasons), ",.0f")] for name in seasons[0].savings
     ]
-    gain = mean_interval(season.savings["advice"] - season.savings["every exposed card"] for season in seasons)
-    pays = gain["mean"] > 0 and mean(season.savings["advice"] for season in seasons) > 0
+    gains = {
+        name: mean_interval(season.savings["advice"] - season.savings.get(name, 0) for season in seasons)
+        for name in ("every customer", "every card at risk", "none")
+    }
     return [
         "## What reissuing saves",
         "The saving is the breaches' fraud that new cards prevent, less 9 for each card. `advice` reissues a card when "
-        "it is first marked `reissue`, and `every exposed card` when it is first listed at all, on the same runs. The "
-        "best possible reissues just the cards that would go on to lose more than 9, once their case is open.",
+        "it is first marked `reissue`. There are two ways to reissue every exposed card, both on the same runs. `every "
+        "customer` takes all cards used at a case's merchants in its window. `every card at risk` takes those that cpc "
+        "lists, to reissue or to watch, so it knows which terminals and entry modes leaked. The best possible reissues "
+        "just the cards that would go on to lose more than 9, once their case is open.",
         table(["reissue", ">net saving per world (95% interval)"], [*rows, ["none", 0]]),
-        f"Paired by world, the advice saves {ranged(gain, ',.0f')} more than reissuing every exposed card. The target "
-        f"is to save more than that, and more than none: {verdict(pays)}.",
+        "The target is that the advice saves more than each alternative. The gains are paired by world.",
+        table(
+            ["the advice, against", ">gain (95% interval)", "target"],
+            [[name, ranged(gain, ",.0f"), verdict(gain["mean"] > 0)] for name, gain in gains.items()],
+        ),
     ]
 
 

@@ -29,6 +29,7 @@ from cpc.review.segments import Segments
 from cpc.scenario.loading import load_scenario
 from cpc.simulation.truth import Truth
 from cpc.simulation.world import generate_world
+from cpc.tables import day_number
 
 START, QUARTER_END, FIRST_RUN, LAST_RUN = date(2026, 1, 1), date(2026, 3, 31), date(2026, 2, 4), date(2026, 4, 29)
 WORLD_END = date(2026, 7, 31)  # fraud is counted for three months after the last run
@@ -86,7 +87,7 @@ def walk_season(seed: int, consumers: int, every: int, gives_verdicts: bool) -> 
     """The advice is followed: a reissued card has no more rows. The published methods see the world untouched."""
     world = generate_world(load_scenario("credit-union", {"consumers.count": consumers, "end": WORLD_END}), seed)
     breaches, false_cases = _breaches(world.truth, world.transactions), 0
-    advised, exposed = dict[int, date](), dict[int, date]()  # by card, the day when it was first listed
+    advised, listed, customers = (dict[int, date]() for _ in range(3))  # by card, its first day on that list
     with _new_book(world.transactions.filter(pl.col("timestamp").dt.date() <= LAST_RUN)) as (engine, book):
         for day in pl.date_range(FIRST_RUN, LAST_RUN, f"{every}d", eager=True):
             define_transactions(engine, "loaded", day)
@@ -103,9 +104,11 @@ def walk_season(seed: int, consumers: int, every: int, gives_verdicts: bool) -> 
             define_transactions(engine, "in_use", day)
             update, _, new = _monitor(engine, book, day)
             for card, action in Summary.of(book, update.cases).cards.select("card", "action").rows():
-                exposed.setdefault(int(card), day)
+                listed.setdefault(int(card), day)
                 if action == "reissue":
                     advised.setdefault(int(card), day)
+            for card in _customers(engine, update.cases):
+                customers.setdefault(card, day)
             add_reissued(book, map(str, advised), day)
             for case in new:
                 breach = _breach_of(case, breaches)
@@ -116,7 +119,8 @@ def walk_season(seed: int, consumers: int, every: int, gives_verdicts: bool) -> 
                 if gives_verdicts:
                     record_verdict(book, case, breach is not None, "", day)
             save_cases(book, update.cases)
-    return Season(breaches, false_cases, _savings(world.truth, breaches, advised, exposed))
+    lists = {"advice": advised, "every card at risk": listed, "every customer": customers}
+    return Season(breaches, false_cases, _savings(world.truth, breaches, lists))
 
 
 @contextmanager
@@ -131,12 +135,24 @@ def _new_book(rows: pl.DataFrame) -> Iterator[tuple[Engine, storage.Book]]:
 
 def _monitor(engine: Engine, book: storage.Book, day: date) -> tuple[CaseUpdate, Ranking, list[Case]]:
     """What `cpc monitor` does once it has read its files. The last result is the new cases."""
-    update = CaseUpdate(book, day, START)
+    update = CaseUpdate(book, day, pl.date_range(START, day, eager=True).to_list())
     intake = Intake({}, 0, rows=engine.count("transactions"), frauds=engine.count("transactions", "fraud"))
     ranking = update.search(engine, Settings(), intake)
     due = update.due_for_a_check(engine, ranking, leads_in(ranking, Segments(engine, "transactions")))
     changes = update.apply(ranking, ranking, {lead.suspect["rank"] for lead in due})
     return update, ranking, [case for case in update.cases if changes[case.number] == "new"]
+
+
+def _customers(engine: Engine, cases: list[Case]) -> list[int]:
+    """The cards with no known fraud that were used at a case's merchants in its window, in any way."""
+    places = [
+        f"""merchant IN ({", ".join(suspect["merchants"])})
+            AND day BETWEEN {day_number(suspect["window_start"])} AND {day_number(suspect["window_end"])}"""
+        for suspect in (case.suspect for case in cases if case.is_active)
+    ]
+    return engine.query(f"""
+        SELECT card FROM transactions WHERE {" OR ".join(places) or "false"}
+        EXCEPT SELECT card FROM transactions WHERE fraud""")["card"].to_list()
 
 
 def _peer_scores(engine: Engine) -> Scores:
@@ -169,9 +185,7 @@ def _breach_of(case: Case, breaches: list[Breach]) -> Breach | None:
     return None
 
 
-def _savings(
-    truth: Truth, breaches: list[Breach], advised: dict[int, date], exposed: dict[int, date]
-) -> dict[str, float]:
+def _savings(truth: Truth, breaches: list[Breach], lists: dict[str, dict[int, date]]) -> dict[str, float]:
     """Each is the breaches' fraud that new cards prevent, from the day after they are ordered, less their cost."""
     frauds = truth.frauds.drop_nulls("breach").select("card", "amount", "breach", on=pl.col("timestamp").dt.date())
 
@@ -183,11 +197,8 @@ def _savings(
     opened = {number: breach.announced[0] for number, breach in enumerate(breaches) if breach.announced}
     stolen = truth.exposed.filter(pl.col("breach").is_in(list(opened))).select("card", "breach", "timestamp").rows()
     truly_exposed = {card: max(opened[breach], moment.date()) for card, breach, moment in stolen}
-    return {
-        "advice": gains(advised).sum(),
-        "every exposed card": gains(exposed).sum(),
-        "best possible": gains(truly_exposed).clip(0).sum(),
-    }
+    best = gains(truly_exposed).clip(0).sum()
+    return {name: gains(days).sum() for name, days in lists.items()} | {"best possible": best}
 
 
 def _by_card(days: dict[int, date]) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import date
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,7 +42,8 @@ class Cases(ReportedResult):
     """The result of `case`. docs/monitor.md describes each table's columns.
 
     Attributes:
-        today: The last day of the book's data.
+        today: The day of the result: `as_of` where `monitor` was given it, or else `last_day`.
+        last_day: The last day of the book's purchases, by which events are dated.
         conclusion: What was recorded, or else how the cases stand.
         summary: The tables that the properties give.
         intake: What the last run of `monitor` read.
@@ -53,6 +55,7 @@ class Cases(ReportedResult):
     files = ("cases.csv", REISSUE_FILE, *LEAK_FILES)
 
     today: date
+    last_day: date
     conclusion: str
     summary: Summary = field(repr=False)
     intake: Intake
@@ -151,6 +154,7 @@ def case(
         card_status: The issuer's card file, or a frame of it. Closed cards are never listed.
         out: A folder for the report, the evidence and the lists of cards.
     """
+    require(number is None or isinstance(number, Integral), f"The case's number is {number!r}. Give a whole number.")
     require(not (confirm and clear), "Give --confirm or --clear, not both.")
     require(number is None or at is None, "Give a case's number or --at, not both.")
     is_about_one = confirm or clear or bool(note)
@@ -191,7 +195,15 @@ def case(
             conclusion, notes = masked([" ".join(done) or standing(summary.cases, chosen is not None), notes])
     run = run_record("duckdb", {"book": described(book), "case": chosen and chosen.number})
     result = Cases(
-        run, last_run.day, conclusion, summary, last_run.intake, last_run.reissue_cost, notes, long_numbers=numbers
+        run,
+        last_run.day,
+        last_run.day,
+        conclusion,
+        summary,
+        last_run.intake,
+        last_run.reissue_cost,
+        notes,
+        long_numbers=numbers,
     )
     if out is not None:
         result.write(out)

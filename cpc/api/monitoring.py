@@ -1,5 +1,6 @@
 """cpc.monitor"""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -10,7 +11,7 @@ import polars as pl
 from cpc import defaults
 from cpc.api.casework import Cases
 from cpc.api.detection import fit_to_show
-from cpc.api.inputs import InputOptions, Opened, Source, as_date, described, open_input
+from cpc.api.inputs import InputOptions, Opened, Source, as_date, as_list, described, open_input
 from cpc.api.results import run_record
 from cpc.bandits.policies import PolicySource, find_policy
 from cpc.book import cards, storage
@@ -32,6 +33,7 @@ from cpc.review.leads import LEADS, leads_in
 from cpc.review.segments import Segments
 from cpc.tables import to_date
 
+_STALE_DAYS = 3
 _LEAST_HORIZON, _MOST_HORIZON = 30, 3_660  # days; fraud follows a leak by weeks
 
 
@@ -62,6 +64,7 @@ def monitor(
     out: str | Path | None = None,
     card_status: Source = None,
     horizon: int | None = None,
+    forget: str | Path | Sequence[str | Path] | None = None,
     reread: bool = False,
     reporting_lag: int = defaults.REPORTING_LAG,
     reissue_cost: float = defaults.REISSUE_COST,
@@ -81,6 +84,7 @@ def monitor(
         out: A folder for the report, the evidence and the lists of cards.
         card_status: The issuer's card file, or a frame of it. The book keeps the last one that it was given.
         horizon: The days of purchases to keep. The book remembers it; at first it is 365.
+        forget: The names of files that were removed from the input, and whose purchases the book should drop.
         reread: Drop the book's purchases and read all of the input again. Cases and verdicts are kept.
         reporting_lag: With `as_of`, the days until a fraud is known, where the data has no report dates.
         reissue_cost: The cost of replacing one card.
@@ -105,7 +109,7 @@ def monitor(
         previous = LastRun.find(kept)
         _check_not_earlier(as_of, previous, folder)
         horizon = horizon or (previous.horizon if previous else defaults.HORIZON_DAYS)
-        purchases = Purchases(kept, horizon, as_of, reread)
+        purchases = Purchases(kept, horizon, as_of, reread, [Path(name) for name in as_list(forget or [])])
         with open_input(source, options, card_status, load=purchases.load) as opened:
             engine = opened.engine
             notes = _read_card_status(kept, opened, card_status, as_of)
@@ -117,7 +121,9 @@ def monitor(
             assert period is not None
             today = to_date(period.last_day)
 
-            update = CaseUpdate(kept, today, to_date(purchases.first_day))
+            notes += _on_stale_data(today, as_of)
+            days = [to_date(day) for day in engine.query("SELECT day FROM days ORDER BY day")["day"]]
+            update = CaseUpdate(kept, today, days)
             ranking = update.search(engine, settings, opened.intake)
             segments, verdicts = Segments(engine, "transactions"), [verdict.plain() for verdict in update.verdicts]
             leads = leads_in(ranking, segments)
@@ -137,6 +143,7 @@ def monitor(
     result = Monitoring(
         run_record(engine.compute.engine, opened.settings | asked, seed),
         today=as_of or today,
+        last_day=today,
         conclusion=what_changed(summary.cases, summary.history.filter(date=today), shown.doubt),
         summary=summary,
         intake=intake,
@@ -158,6 +165,12 @@ def _check_not_earlier(as_of: date | None, previous: LastRun | None, folder: Pat
             f"--as-of is {as_of}, but the book in {folder} has reached {previous.day}, and it can't go back. Use "
             "`cpc detect --as-of` to see an earlier day, or start another book.",
         )
+
+
+def _on_stale_data(last_day: date, as_of: date | None) -> list[str]:
+    days = (as_of - last_day).days if as_of else 0
+    require(days <= 366, f"--as-of is {as_of}, over a year after the last purchase, on {last_day}. Check the date.")
+    return [f"The last purchase is on {last_day}, {days} days before --as-of."] if days > _STALE_DAYS else []
 
 
 def _read_card_status(book: storage.Book, opened: Opened, source: Source, as_of: date | None) -> list[str]:

@@ -54,9 +54,10 @@ class CaseFile:
     def victims(self) -> frozenset[str]:
         return frozenset(self.evidence["card"])
 
-    def following(self, earlier: CaseFile, first_day: date) -> CaseFile:
-        """With the earlier days of listing, and the victims whose purchases have passed the horizon since."""
-        passed = earlier.evidence.filter(pl.col("purchased_at") < first_day).join(self.evidence, on="card", how="anti")
+    def following(self, earlier: CaseFile, days: list[date]) -> CaseFile:
+        """With the earlier days of listing, and the victims whose purchases are no longer among the book's `days`."""
+        passed = earlier.evidence.filter(~pl.col("purchased_at").dt.date().is_in(days))
+        passed = passed.join(self.evidence, on="card", how="anti", maintain_order="left")
         evidence = pl.concat([passed, self.evidence], how="diagonal_relaxed") if len(passed) else self.evidence
         cards = self.cards.update(earlier.cards.select("card", "action", "listed_on"), on=["card", "action"])
         return replace(self, evidence=evidence, cards=cards)

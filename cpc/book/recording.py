@@ -1,7 +1,11 @@
 """What the analyst tells the book: verdicts, notes and reissued cards. Each function returns what it did, in words."""
 
 from datetime import date
+from pathlib import Path
 from typing import Any
+
+import polars as pl
+lazy import fastexcel
 
 from cpc.book.cards import add_reissued, ever_listed, reissued_cards, remove_reissued
 from cpc.book.case_files import CaseFile
@@ -87,7 +91,7 @@ def add_note(case: Case, note: str, day: date) -> str:
 
 def record_reissued(book: Book, engine: Engine, source: Any, cases: list[Case], day: date, notes: list[str]) -> str:
     """A reissued card leaves the list of every case."""
-    listed = read_cards(engine, source, None, notes, are_reissued=True)
+    listed = read_cards(engine, _reissue_sheet(source), None, notes, are_reissued=True)
     new = set(listed.ours).difference(reissued_cards(book))
     unlisted = len(new.difference(ever_listed(book)))
     require(
@@ -107,7 +111,7 @@ def record_reissued(book: Book, engine: Engine, source: Any, cases: list[Case], 
 
 
 def undo_reissued(book: Book, engine: Engine, source: Any, cases: list[Case], day: date, notes: list[str]) -> str:
-    undone = set(read_cards(engine, source, None, notes).ours).intersection(reissued_cards(book))
+    undone = set(read_cards(engine, _reissue_sheet(source), None, notes).ours).intersection(reissued_cards(book))
     remove_reissued(book, undone)
     _log_cards(book, cases, undone, day, "not reissued")
     return f"Took back the record of {counted(len(undone), 'reissued card')}."
@@ -117,3 +121,17 @@ def _log_cards(book: Book, cases: list[Case], cards: set[str], day: date, kind: 
     for case in cases:
         if count := len(cards.intersection(CaseFile.load(book, case.number).cards["card"])):
             case.log(day, kind, f"{counted(count, 'card')}.")
+
+
+def _reissue_sheet(source: Any) -> Any:
+    """Of cpc's own workbook, only the cards to reissue. Its other sheets have cards too."""
+    if not (isinstance(source, str | Path) and Path(source).suffix.lower() == ".xlsx" and Path(source).is_file()):
+        return source
+    try:
+        workbook = fastexcel.read_excel(source)
+    except fastexcel.FastExcelError:  # the reader of lists will say what is wrong
+        return source
+    for name in workbook.sheet_names:
+        if name.startswith("Cards to reissue"):
+            return pl.read_excel(source, sheet_name=name, raise_if_empty=False)
+    return source

@@ -15,7 +15,17 @@ from cpc.tables import SUSPECTS
 Status = Literal["open", "confirmed", "cleared", "faded"]
 Change = Literal["new", "grown", "faded", "unchanged"]
 EventKind = Literal[
-    "opened", "grew", "revised", "faded", "reopened", "confirmed", "cleared", "reissued", "not reissued", "note"
+    "opened",
+    "grew",
+    "revised",
+    "faded",
+    "reopened",
+    "confirmed",
+    "cleared",
+    "reissued",
+    "unexplained",
+    "not reissued",
+    "note",
 ]
 
 
@@ -50,6 +60,12 @@ class Case(BaseModel):
     def is_active(self) -> bool:
         """Whether its cards are listed."""
         return self.status in ("open", "confirmed")
+
+    @property
+    def is_unexplained(self) -> bool:
+        """Whether it was cleared, and a later run found it an alert all the same."""
+        kinds = [event.kind for event in self.history if event.kind in ("cleared", "unexplained")]
+        return self.status == "cleared" and bool(self.suspect["alert"]) and kinds[-1] == "unexplained"
 
     @property
     def victims(self) -> int:

@@ -17,6 +17,7 @@ CASES = pl.Schema(
         "case": pl.Int64(),
         "status": pl.String(),
         **SUSPECTS,
+        "unexplained": pl.Boolean(),
         "opened_on": pl.Date(),
         "cards_to_reissue": pl.Int64(),
         "cards_to_watch": pl.Int64(),
@@ -51,7 +52,7 @@ class Summary:
         cases = [only] if only else cases
         files = {case.number: CaseFile.load(book, case.number) for case in detailed}
         evidence = pl.concat([EVIDENCE.to_frame(), *(file.evidence for file in files.values())], how="diagonal_relaxed")
-        listed = [files[case.number].cards for case in detailed if case.is_active]
+        listed = [files[case.number].cards for case in detailed if case.is_active or case.is_unexplained]
         cards = in_use(book, pl.concat([CARDS.to_frame(), *listed], how="diagonal_relaxed"))
         cards = cards.sort("expected_loss", "card", descending=[True, False])
         rows = [
@@ -59,6 +60,7 @@ class Summary:
             | {
                 "case": case.number,
                 "status": case.status,
+                "unexplained": case.is_unexplained,
                 "opened_on": case.history[0].day,
                 "cards_to_reissue": len(cards.filter(rank=case.number, action="reissue")),
                 "cards_to_watch": len(cards.filter(rank=case.number, action="watch")),

@@ -18,6 +18,8 @@ from cpc.ingest.intake import Intake
 from cpc.review.leads import Lead
 from cpc.review.verdicts import Verdict, due_for_a_check, with_verdicts
 
+_USUAL_DIP = 2  # victims; a count moves by this much whenever the window does
+
 
 @dataclass
 class CaseUpdate:
@@ -25,7 +27,7 @@ class CaseUpdate:
 
     book: Book
     today: date
-    first_day: date  # within the horizon
+    days: list[date]  # of which the book has purchases, in order
     cases: list[Case] = field(init=False)
     files: dict[int, CaseFile] = field(init=False)
     verdicts: list[RecordedVerdict] = field(init=False)
@@ -101,7 +103,7 @@ class CaseUpdate:
     def _known(self) -> list[Case]:
         """The confirmed cases whose purchases the book still has."""
         confirmed = [case for case in self.cases if case.status == "confirmed"]
-        return [case for case in confirmed if (case.suspect["window_end"] or self.today) >= self.first_day]
+        return [case for case in confirmed if (case.suspect["window_end"] or self.today) >= self.days[0]]
 
     def _sighting(self, case: Case) -> Sighting:
         return Sighting(case.suspect, self.files[case.number].victims)
@@ -153,30 +155,36 @@ class CaseUpdate:
             self.files[case.number] = file
             case.log(self.today, "opened")
             return "new"
-        whole = file.following(self.files[case.number], self.first_day)
+        whole = file.following(self.files[case.number], self.days)
         case.suspect = self._with_passed_days(suspect, before, len(whole.evidence) - len(file.evidence))
         self.files[case.number] = whole
         note = _what_moved(before, case.suspect)
         if case.status == "faded" or (case.status == "cleared" and is_due):
-            cause = "It is an alert again." if case.status == "faded" else "Its victims have doubled since the check."
+            cause = "Its victims have doubled since the check. " if case.status == "cleared" else ""
             case.status = "open"
-            case.log(self.today, "reopened", f"{cause} {note}".strip())
+            case.log(self.today, "reopened", f"{cause}{note}".strip())
             return "grown"
         if case.status == "cleared":
+            if not case.is_unexplained:
+                case.log(self.today, "unexplained", "No other source explains its victims.")
             return "unchanged"
         if case.victims > victims_before:
             case.log(self.today, "grew", note)
             return "grown"
+        if victims_before - case.victims > max(_USUAL_DIP, victims_before / 10):
+            note = f"Its victims fell from {victims_before:,} to {case.victims:,}. {note}".strip()
         if note:
             case.log(self.today, "revised", note)
         return "unchanged"
 
     def _with_passed_days(self, suspect: wording.Row, before: wording.Row, passed_victims: int) -> wording.Row:
-        """Once the horizon cuts into a leak's window, scan sees only the rest of it."""
+        """Once days of a leak's window have left the book, scan sees only the rest of it."""
         if not passed_victims:
             return suspect
         start = {name: before[name] for name in ("window_start", "start_earliest", "start_latest")}
         counts = {name: max(before[name], suspect[name]) for name in ("exposed_cards", "expected_fraud_cards")}
+        if before["window_start"] > suspect["window_start"]:
+            start = {}
         return suspect | start | counts | {"fraud_cards": suspect["fraud_cards"] + passed_victims}
 
     def _lose(self, case: Case, ranking: Ranking, successors: dict[int, Sighting]) -> Change:
@@ -191,10 +199,10 @@ class CaseUpdate:
         heirs = [number for number, leak in successors.items() if leak.shared_victims(last_seen) >= 0.5]
         if heirs:
             note = f"Case {heirs[0]} now explains its victims."
-        elif case.suspect["window_start"] < self.first_day:
+        elif case.suspect["window_start"] < self.days[0]:
             note = "Its purchases have passed the book's horizon."
         else:
-            note = "It is no longer an alert."
+            note = "It is no longer an alert. Its counts are those of its last day as one."
         case.status = "faded"
         case.log(self.today, "faded", note)
         return "faded"

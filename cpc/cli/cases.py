@@ -26,14 +26,15 @@ def say_case(case: wording.Row, heading: str, style: str) -> None:
 
 def say_cards(result: Cases, out: Path | None) -> None:
     stakes = result.stakes
-    if not result.cases["status"].is_in(["open", "confirmed"]).any():
+    if not (stakes.reissue or result.cases["status"].is_in(["open", "confirmed"]).any()):
         return
     say("")
     say(stakes.advice, "bold")
-    since_today = len(result.to_reissue.filter(listed_on=result.today))
+    since_today = len(result.to_reissue.filter(listed_on=result.last_day))
     if since_today < stakes.reissue:
         say(f"New on the list today: {since_today:,}. The others stay on it until you record them as reissued.")
-    lost = f"Lost so far: {money(stakes.lost)}. " if stakes.lost else ""
+    where = " in the open and confirmed cases" if len(result.cases) > len(result.summary.details) else ""
+    lost = f"Lost so far{where}: {money(stakes.lost)}. " if stakes.lost else ""
     say(f"{lost}Still at risk: {money(stakes.at_risk)}.")
     if stakes.reissue and out is None:
         say(f"Add --out DIR for the list, {REISSUE_FILE}, and the evidence.")

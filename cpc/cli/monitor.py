@@ -18,6 +18,7 @@ _NEW_CASES_DESCRIBED = 10
 @passes_on(
     **{name: option for name, option in LEAK_OPTIONS.items() if name != "known"},
     horizon=optional("DAYS", f"The purchases to keep; {defaults.HORIZON_DAYS} at first. The book remembers it.", int),
+    forget=optional("FILE", "Drop the purchases of a file that was removed from the input. Repeat it.", list[str]),
     reread=switch("--reread", "Drop the book's purchases and read all files again. Cases are kept."),
     **CHECKS,
     policy=POLICY,
@@ -51,17 +52,32 @@ def _show(result: Monitoring, out: Path | None) -> None:
 def _say_changes(result: Monitoring) -> None:
     for case in result.cases.filter(change="new").head(_NEW_CASES_DESCRIBED).iter_rows(named=True):
         say_case(case, f"NEW case {case['case']}", "bold red")
-    changed = result.cases.filter(result.cases["change"].is_in(["grown", "faded"]))
-    if len(changed):
-        say("")
-    for case in changed.iter_rows(named=True):
-        events = result.history.filter(case=case["case"])
-        event = events.row(-1, named=True)
-        if event["event"] == "grew":
-            happened = f"grew from {events['victims'][-2]:,} to {counted(event['victims'], 'victim')}"
-        else:
-            happened = "is open again" if event["event"] == "reopened" else "faded"
-        say(f"Case {case['case']}, {wording.short_label(case)}, {happened}. {event['note']}".rstrip())
+    lines = filter(None, (_what_happened(result, case) for case in result.cases.iter_rows(named=True)))
+    for number, line in enumerate(lines):
+        if not number:
+            say("")
+        say(line)
+
+
+def _what_happened(result: Monitoring, case: wording.Row) -> str:
+    events = result.history.filter(case=case["case"])
+    event, named = events.row(-1, named=True), f"Case {case['case']}, {wording.short_label(case)},"
+    if case["unexplained"]:
+        return (
+            f"{named} is still an alert although it was cleared. Its cards are not listed here. To see them, run cpc "
+            f"case {case['case']} with --out DIR."
+        )
+    if event["event"] == "revised" and event["date"] == result.last_day:
+        return f"{named} was revised. {event['note']}"
+    if case["change"] not in ("grown", "faded"):
+        return ""
+    if event["event"] == "grew":
+        happened = f"grew to {counted(event['victims'], 'victim')}"
+        if events["victims"][-2] < event["victims"]:
+            happened += f", from {events['victims'][-2]:,}"
+    else:
+        happened = "is an alert again" if event["event"] == "reopened" else "faded"
+    return f"{named} {happened}. {event['note']}".rstrip()
 
 
 def _say_checks(result: Monitoring) -> None:

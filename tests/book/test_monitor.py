@@ -72,6 +72,13 @@ def test_cards_that_were_only_to_be_watched_are_not_recorded_as_reissued(inbox, 
         cpc.case(book=inbox.book, reissued=inbox.claims)
 
 
+def test_of_the_workbook_only_the_cards_to_reissue_are_recorded(inbox, tmp_path):
+    listed = cpc.case(book=inbox.book)
+    listed._write_tables(tmp_path)
+    after = cpc.case(book=inbox.book, reissued=tmp_path / "evidence.xlsx")
+    assert after.conclusion == f"Recorded {len(listed.to_reissue)} cards as reissued." and after.to_reissue.is_empty()
+
+
 def test_a_lead_with_no_case_can_be_cleared_or_confirmed(inbox):
     with storage.reading(inbox.book) as book:
         first, second = (lead["merchant"] for lead in LastRun.of(book).leads[1:3])
@@ -98,6 +105,8 @@ def test_the_policy_learns_from_the_evidence_on_the_day_of_the_verdict(inbox, fi
     assert learned == [(first_run[1].cases["probability"].item(), 0.0)]
     assert result.cases.select("case", "status").rows() == [(1, "cleared")]
     assert result.cards_at_risk.is_empty()
+    assert "no other source explains" in result.conclusion
+    assert len(cpc.case(1, book=inbox.book).to_reissue) > 0
 
 
 def test_purchases_past_the_horizon_are_dropped_and_the_case_is_kept(inbox, first_run):
@@ -136,11 +145,26 @@ def test_an_overwritten_file_adds_its_days_archived_files_stay_and_a_missing_day
     day = pl.col("timestamp").dt.date()
     assert result.intake.rows == len(inbox.export.filter(day <= date(2026, 4, 7), day != date(2026, 4, 6)))
     assert "no purchases on 2026-04-06" in " ".join(result.notes)
+    (inbox.daily / "2026-04-04.csv").write_text("")
+    with pytest.raises(cpc.CpcError, match="has no purchases now"):
+        inbox.monitor()
+
+
+def test_a_removed_file_gives_way_to_its_correction_or_is_forgotten_on_request(inbox, first_run):
+    corrected, wrong = inbox.day(date(2026, 3, 2)), inbox.day(date(2026, 3, 3))
+    for name in ("2026-03-02.csv", "2026-03-03.csv"):
+        (inbox.daily / name).unlink()
+    inbox.write("corrected.csv", corrected.head(len(corrected) - 5))
+    with pytest.raises(cpc.CpcError, match="can't be undone"):
+        inbox.monitor(horizon=30)
+    assert inbox.monitor(forget="2026-03-03.csv").intake.rows == first_run[1].intake.rows - 5 - len(wrong)
 
 
 def test_a_book_does_not_go_back_or_lose_its_claims(inbox):
     with pytest.raises(cpc.CpcError, match="has reached 2026-04-04"):
         inbox.monitor(as_of="2026-04-01")
+    with pytest.raises(cpc.CpcError, match="Give --fraud-reports again"):
+        cpc.monitor(inbox.daily, book=inbox.book)
     pl.read_csv(inbox.claims, infer_schema=False).tail(3).write_csv(inbox.claims)
     with pytest.raises(cpc.CpcError, match="all the claims so far"):
         inbox.monitor()

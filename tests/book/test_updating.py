@@ -52,12 +52,16 @@ def ranking_of(*leaks):
     return Ranking(pl.DataFrame(rows, SUSPECTS), evidence=conform(pl.DataFrame(evidence), EVIDENCE), details=details)
 
 
+def days_from(first):
+    return pl.date_range(first, TODAY, eager=True).to_list()
+
+
 class Days:
     def __init__(self, book):
         self.book = book
 
     def run(self, *leaks, due=(), first_day=START):
-        self.update, ranking = updating.CaseUpdate(self.book, TODAY, first_day), ranking_of(*leaks)
+        self.update, ranking = updating.CaseUpdate(self.book, TODAY, days_from(first_day)), ranking_of(*leaks)
         changes = self.update.apply(ranking, ranking, set(due))
         return [f"{case.suspect['merchant']} {case.status} {changes[case.number]}" for case in self.update.cases]
 
@@ -135,7 +139,7 @@ def test_a_confirmed_case_becomes_its_chains_only_if_they_are_one_breach(days, m
 
     monkeypatch.setattr(updating, "run_detection", run_detection)
     days.verdict(True)
-    update = updating.CaseUpdate(days.book, TODAY, START)
+    update = updating.CaseUpdate(days.book, TODAY, days_from(START))
     ranking = update.search(None, Settings(), None)
     assert update.apply(ranking, ranking, set()) == ({1: "grown"} if is_one_breach else {1: "unchanged", 2: "new"})
 

@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 
 from cpc.book.purchases.inventory import Inventory, SourceFile
+from cpc.errors import require
 from cpc.text import counted
 
 
-def take_stock(inventory: Inventory, paths: list[Path], notes: list[str]) -> None:
+def take_stock(inventory: Inventory, paths: list[Path], forget: list[Path], notes: list[str]) -> None:
     """Add a record, not yet read, for each new or changed file. A file is opened only if its size or times changed."""
     missing = {file.path: file for file in inventory.files if file.is_present}
     unknown = []
@@ -34,11 +35,24 @@ def take_stock(inventory: Inventory, paths: list[Path], notes: list[str]) -> Non
     present = {file.path for file in inventory.files if file.is_present}
     corrected = {path for path in present if _is_dated(path)}
     inventory.files = [file for file in inventory.files if file.is_present or file.path not in corrected]
-    if gone := [file for file in missing.values() if file.copies and file.path not in present]:
+    _forget(inventory, forget)
+    names = {path.name for path in paths}
+    gone = [file for file in missing.values() if file.copies and file in inventory.files]
+    gone = [file for file in gone if Path(file.path).name not in names]
+    if gone:
         notes.append(
-            f"The book keeps the purchases of {counted(len(gone), 'file')} that the input no longer has, such as "
-            f"{Path(gone[0].path).name}. To forget them, run once with --reread."
+            f"The input no longer has {counted(len(gone), 'file')}, such as {Path(gone[0].path).name}. The book keeps "
+            "any purchases there that no later file replaces. To drop a file's, use --forget FILE."
         )
+
+
+def _forget(inventory: Inventory, paths: list[Path]) -> None:
+    for path in paths:
+        named = [file for file in inventory.files if Path(file.path).parts[-len(path.parts) :] == path.parts]
+        gone = [file for file in named if not file.is_present]
+        require(named, f"--forget {path}: the book has no purchases from a file of that name.")
+        require(gone, f"--forget {path}: the input still has that file. Remove it first.")
+        inventory.files = [file for file in inventory.files if file not in gone]
 
 
 def _is_dated(path: str) -> bool:

@@ -41,7 +41,8 @@ class Week(BaseModel):
 
 
 class Inventory(BaseModel):
-    options: str = ""  # those that decide how a file is read
+    options: dict[str, str] = {}  # those that decide how a file is read
+    horizon: int = 0
     date_order: str | None = None
     zone: str | None = None
     files: list[SourceFile] = []

@@ -9,11 +9,12 @@ import polars as pl
 
 from cpc.book.purchases.arrivals import take_stock
 from cpc.book.purchases.copies import Copier
-from cpc.book.purchases.inventory import IDS, WEEK, Inventory, own_column
+from cpc.book.purchases.inventory import IDS, WEEK, Inventory, SourceFile, own_column
 from cpc.book.purchases.own_columns import StoredExport
 from cpc.book.purchases.stored import ids_by_role, read_parquet, stored_table
 from cpc.book.purchases.weeks import WeekMaker
 from cpc.book.storage import DATABASE, Book
+from cpc.detection.wording import series
 from cpc.engine.base import Engine, is_spark_frame
 from cpc.errors import CpcError, require
 from cpc.ingest.claims.matching import POSTING_DAYS
@@ -46,6 +47,7 @@ class Purchases:
     horizon: int  # days
     as_of: date | None
     reread: bool  # forget the purchases in the book, and read all of the input
+    forget: list[Path]  # files that the input no longer has
     files_read: int = 0
     first_day: int = 0  # within the horizon
     inventory: Inventory = field(default_factory=Inventory)
@@ -80,7 +82,8 @@ class Purchases:
         """Store what is new, and drop what has passed the horizon. The result is the ids that remain."""
         self.inventory = inventory = Inventory() if self.reread else Inventory.of(self.book)
         known_until = self._last_day()
-        take_stock(inventory, self._paths(engine, source, reading, notes), notes)
+        had_rows = {file.path for file in inventory.held}
+        take_stock(inventory, self._paths(engine, source, reading, notes), self.forget, notes)
         self._forget_what_must_be_read_again(reading)
         ids = self.book.table("ids", IDS) if inventory.held else IDS.to_frame()
         copier = Copier(self.book, inventory, engine, reading, notes, ids)
@@ -90,12 +93,14 @@ class Purchases:
         if is_first and inventory.held:
             columns = stored_table(inventory, reading).table.titles()
             notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
+        self._check_none_emptied(had_rows)
         self._check_no_leap(known_until)
         notes += self._missing_days()
 
         last_day = self._last_day() or 0
         self.first_day = min(day_number(self.as_of or date.max), last_day) - self.horizon + 1
         first_week = self.first_day // WEEK
+        self._check_horizon(first_week)
         # The horizon was lengthened, or the last day has moved back.
         lacking = [
             file
@@ -121,18 +126,27 @@ class Purchases:
     def _forget_what_must_be_read_again(self, reading: Reading) -> None:
         """That is every file if the options have changed, and otherwise any whose copy has been deleted."""
         inventory = self.inventory
-        options = str([reading.columns.given(), reading.where, reading.fraud_reports is None])
-        if options != inventory.options:
-            stale, cause = inventory.held, "The column options, --where or the use of --fraud-reports have changed"
+        options = {f"--{name.replace('_', '-')}": value for name, value in reading.columns.given().items()}
+        options |= {"--where": reading.where or "", "--fraud-reports": "" if reading.fraud_reports is None else "given"}
+        changed = [name for name in options | inventory.options if options.get(name) != inventory.options.get(name)]
+        if changed:
+            stale = inventory.held
+            cause = f"{series(changed)} {'is' if len(changed) == 1 else 'are'} not as in the last run"
+            remedy = "Give the same options as then, or put those files back"
+            require(
+                not (stale and "--fraud-reports" in changed and reading.fraud_reports is None) or _has_labels(stale),
+                "The last run had --fraud-reports, and the purchases have no fraud column. Give --fraud-reports again.",
+            )
             inventory.options, inventory.date_order, inventory.zone = options, None, None
         else:
             stale = [f for f in inventory.held if not all(self.book.path(name).exists() for name in f.copies.values())]
             cause = f"Some purchases are missing from {self.book.folder}"
+            remedy = "Restore the book from a backup, or put those files back"
         gone = [file for file in stale if not file.is_present]
         require(
             not gone,
-            f"{cause}, and {counted(len(gone), 'file')} can't be read again, since the input no longer has them. Put "
-            "them back, or pass --reread to keep only the purchases that the input has now.",
+            f"{cause}, and {counted(len(gone), 'file')} can't be read again, since the input no longer has them. "
+            f"{remedy}. --reread would drop their purchases for good.",
         )
         for file in stale:
             file.is_read, file.copies = False, {}
@@ -141,6 +155,26 @@ class Purchases:
     def _last_day(self) -> int | None:
         period = period_in(without_strays(self.inventory.days()))
         return period.last_day if period else None
+
+    def _check_none_emptied(self, had_rows: set[str]) -> None:
+        """A failed transfer would otherwise take a day out of the book."""
+        emptied = {file.path for file in self.inventory.files} & had_rows - {file.path for file in self.inventory.held}
+        for path in sorted(emptied):
+            raise CpcError(
+                f"{path} has no purchases now, but it had some at the last run. Fetch it again, or remove it to keep "
+                "the purchases that the book has from it."
+            )
+
+    def _check_horizon(self, first_week: int) -> None:
+        """A mistyped horizon must not delete the only copy of some purchases."""
+        inventory = self.inventory
+        lost = [file for file in inventory.held if not file.is_present and min(file.copies) < first_week]
+        require(
+            not lost or self.horizon >= inventory.horizon,
+            f"--horizon {self.horizon} would delete the purchases of {counted(len(lost), 'file')} that the input no "
+            "longer has, and that can't be undone. If you mean it, add --reread, which keeps only the input's files.",
+        )
+        inventory.horizon = self.horizon
 
     def _missing_days(self) -> list[str]:
         """A note on a gap in the last weeks, unless the data has gaps as a rule, such as at weekends."""
@@ -201,6 +235,10 @@ class Purchases:
             f"The last run had {counted(before, 'fraud')}, and this one would have only {now:,}. Give --fraud-reports "
             "all the claims so far, as one file or a folder. If the others were withdrawn, pass --reread.",
         )
+
+
+def _has_labels(files: list[SourceFile]) -> bool:
+    return any(file.layout and "fraud" in file.layout.chosen for file in files)
 
 
 class _LoadingFromBook(Loading):
