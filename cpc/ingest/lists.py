@@ -102,7 +102,8 @@ def read_confirmed(source: Any, columns: Columns) -> pl.DataFrame:
     if "alert" in rows.columns:
         rows = rows.filter(pl.col("alert").fill_null(True))
     require(len(rows), "--confirmed lists no breach. Give a file with a column merchant, and a row for each.")
-    rows = conform(rows, CONFIRMED).with_columns(pl.col("breach").fill_null(pl.format("row {}", pl.row_index())))
+    label = pl.col("breach").str.strip_chars().str.to_lowercase().replace("", None)
+    rows = conform(rows, CONFIRMED).with_columns(label.fill_null(pl.format("Row {}", pl.row_index())))
     _check_windows(rows)
     return rows
 

@@ -97,7 +97,7 @@ def _with_ids(confirmed: pl.DataFrame, transactions: pl.DataFrame) -> pl.DataFra
     for row in confirmed.iter_rows(named=True):
         found = merchants.filter(pl.col("merchant") == row["merchant"])
         if found.is_empty():
-            found = merchants.filter(pl.any_horizontal(pl.all().str.to_lowercase() == row["merchant"].lower()))
+            found = merchants.filter(pl.any_horizontal(_tidied(pl.all()) == _tidied(pl.lit(row["merchant"]))))
         if found.is_empty():
             known = merchants[labels[-1]].drop_nulls().unique().sort().head(20_000)
             raise CpcError(
@@ -106,6 +106,10 @@ def _with_ids(confirmed: pl.DataFrame, transactions: pl.DataFrame) -> pl.DataFra
             )
         meant.append(found["merchant"].unique().to_list())
     return confirmed.with_columns(merchant=pl.Series(meant, dtype=pl.List(pl.String))).explode("merchant")
+
+
+def _tidied(text: pl.Expr) -> pl.Expr:
+    return text.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
 
 
 def _breaches(confirmed: pl.DataFrame, shop_of_id: pl.DataFrame) -> pl.DataFrame:

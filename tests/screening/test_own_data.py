@@ -49,7 +49,7 @@ def test_planted_worlds_have_every_column(export):
 
 def test_each_confirmed_breach_is_ranked_among_the_unconfirmed(export, tmp_path):
     listed = tmp_path / "confirmed.csv"
-    listed.write_text("Case,Merchant\nA,shop 11\nB,SHOP 10\nC,shop 2\nC,shop 8\n")
+    listed.write_text("Case,Merchant\nA,shop 11\nB,SHOP  10\nC,shop 2\n c,shop 8\n")
     result = cpc.screen(methods={"risk": BY_RISK}, data=export, confirmed=listed, threads=1)
     # Only shop 9 is unconfirmed and above the best shop of C.
     assert result.results.select("worlds", "top1", "reciprocal_rank").row(0) == pytest.approx((3, 2 / 3, 2.5 / 3))
