@@ -90,6 +90,11 @@ class Fit:
         """The rows of `exposure` that its window exposed."""
         return self.exposure.within(self.start, self.end)
 
+    @cached_property
+    def claims(self) -> list[tuple[int, int, int]]:
+        """The shop, start and end of the visits that it accounts for."""
+        return [(shop, self.start, self.end) for shop in self.shops.tolist()]
+
     def covered(self, visits: Visits) -> Visits:
         """Those of these visits that were at its shops or terminals."""
         return visits.at(self.shops, self.terminals)
@@ -120,12 +125,11 @@ class Model:
     @cached_property
     def explained(self) -> Array:
         """Per episode, the hazard from all causes."""
-        total = self.own_customers.copy()
-        for fit in self.accepted:
-            if fit.cause.adds_hazard:
-                episodes, hazard = fit.hazard
-                total[episodes] += hazard
-        return total
+        hazards = [fit.hazard for fit in self.accepted if fit.cause.adds_hazard]
+        if not hazards:
+            return self.own_customers
+        episodes, hazard = (np.concatenate(column) for column in zip(*hazards, strict=True))
+        return self.own_customers + np.bincount(episodes, hazard, len(self.own_customers))
 
     @cached_property
     def background(self) -> Background:
@@ -154,14 +158,15 @@ class Model:
 
     def claims_on(self, visits: Visits) -> tuple[tuple[int, int, int], ...]:
         """The shop, start and end of each accepted cause's claim on these visits. A visit has at most one cause."""
-        return tuple(sorted(claim for shop in visits.shops.tolist() for claim in self._claims.get(shop, ())))
+        shops = set(visits.shops.tolist())
+        return tuple(sorted(claim for shop in shops & self._claims.keys() for claim in self._claims[shop]))
 
     @cached_property
     def _claims(self) -> dict[int, list[tuple[int, int, int]]]:
         claims = defaultdict(list)
         for fit in self.accepted:
-            for shop in fit.shops.tolist():
-                claims[shop].append((shop, fit.start, fit.end))
+            for claim in fit.claims:
+                claims[claim[0]].append(claim)
         return claims
 
     def _fit_with_background(self, cause: Cause) -> Fit:
@@ -193,7 +198,7 @@ class Model:
 
     def _is_worth_a_refit(self, fit: Fit) -> bool:
         """A refit gains about victims^2 / (2 * the background's episodes in the same weeks and of the same kind)."""
-        if fit.log_odds < _HOPELESS:
+        if fit.log_odds < _HOPELESS or self.held_background:
             return False
         victims = float(self.blame(fit)[1].sum())
         return victims**2 > _WORTH_A_REFIT * self.background.all_expected

@@ -1,6 +1,6 @@
 """The search: sites are entered in rounds, and what one round explains no longer counts towards the next shortlist."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -77,7 +77,9 @@ class Search:
             stale = ~self.listed & (is_crowded | (self.scores > budget.promising_score))
             if stale.any() and selection.model is not before:
                 self.scores = np.where(stale, self._rough_odds(prefilter, selection.model, stale), self.scores)
-            shortlist = promising_sites(sites, self.scores, self.listed, budget) + behind_waves
+            # Each round is a pass over the rows, so the rounds grow with the leaks that are found.
+            larger = replace(budget, promising_sites=max(budget.promising_sites, selection.model.leaks_found))
+            shortlist = promising_sites(sites, self.scores, self.listed, larger) + behind_waves
             if is_crowded:
                 shortlist += underrated_sites(sites, self.scores, self.listed, budget)
         else:

@@ -16,21 +16,14 @@ from cpc.detection.scan.causes.testing import Testing
 from cpc.detection.scan.model.hazards import Cause, Fit, Model
 from cpc.detection.scan.search.candidates import Candidates
 from cpc.detection.scan.search.refinement import refined
+from cpc.detection.scan.search.rivals import Peak, Rivals
 from cpc.detection.scan.settings import Budget
 from cpc.engine.tasks import on_threads
-from cpc.tables import Array
 
 WORTH_WEIGHING = -5.0  # log odds below which a cause is nobody's rival, and is not weighed again
 _NEAR = 0.45  # of a cause's log odds: two rivals with this much each could replace it
-_SHARED = 0.15  # of the smaller one's victims, from which two causes are rivals
-
-
-class _Peak(NamedTuple):
-    """A cause at its most convincing, before others took its victims."""
-
-    log_odds: float
-    episodes: Array
-    blame: Array
+_UNCHANGED = 0.05  # log odds
+_MANY_CAUSES = 50  # beside these, one more hardly moves the background
 
 
 class _Account(NamedTuple):
@@ -45,7 +38,10 @@ class Selection:
         self.model, self.candidates, self.budget, self.cores = model, candidates, budget, cores
         self.latest: dict[Cause, Fit] = {}  # every cause that was entered, as last weighed
         self.margins: dict[Cause, float] = {}  # by how much an accepted cause beat the best set of others
-        self._peaks: dict[Cause, _Peak] = {}
+        self._peaks: dict[Cause, Peak] = {}
+        self._rivals = Rivals({})
+        self._weighed_beside: dict[Cause, float] = {}  # each peak's `_explained`, when its cause was last weighed
+        self._shared_background = (0, model.background)  # with the number of causes that it was fitted beside
         self._reviewed: set[tuple[Cause, int]] = set()
         self._empty = model
         # A model remembers its fits, so the same set of causes should be the same object.
@@ -59,7 +55,11 @@ class Selection:
         for cause in causes:
             fit = self.latest[cause] = model.fit(cause)
             if fit.log_odds > (self._peaks[cause].log_odds if cause in self._peaks else WORTH_WEIGHING):
-                self._peaks[cause] = _Peak(fit.log_odds, *model.blame(fit))
+                self._peaks[cause] = Peak(fit.log_odds, *model.blame(fit))
+            if cause in self._peaks:
+                self._weighed_beside[cause] = self._explained(cause)
+        if causes:
+            self._rivals = Rivals(self._peaks)
 
     def accept(self, fit: Fit) -> None:
         self.model = self._model_of((*self.model.accepted, fit))
@@ -86,16 +86,7 @@ class Selection:
 
     def rivals_of(self, cause: Cause) -> list[Cause]:
         """The causes that could explain some of the same victims, the most convincing first."""
-        if cause not in self._peaks:
-            return []
-        own, blame = self._peaks[cause], np.zeros(len(self.model.hazard))
-        blame[own.episodes] = own.blame
-        rivals = [
-            other
-            for other, peak in self._peaks.items()
-            if other is not cause and blame[peak.episodes] @ peak.blame > _SHARED * min(blame.sum(), peak.blame.sum())
-        ]
-        return sorted(rivals, key=lambda other: -self._peaks[other].log_odds)
+        return self._rivals.of(cause)
 
     def closest(self, rivals: list[Cause], log_odds: float) -> list[Cause]:
         """The first few leaks and the first few others that could stand in for a cause with these odds.
@@ -121,11 +112,25 @@ class Selection:
         return self._model_of(tuple(fit for fit in self.model.accepted if fit not in gone))
 
     def _new_model(self, accepted: tuple[Fit, ...]) -> Model:
-        return replace(self._empty, accepted=accepted) if accepted else self._empty
+        """Among many causes, the background is fitted again only when their number has changed by a twentieth."""
+        model = replace(self._empty, accepted=accepted) if accepted else self._empty
+        if len(accepted) < _MANY_CAUSES:
+            return model
+        if abs(len(accepted) - self._shared_background[0]) > len(accepted) / 20:
+            self._shared_background = (len(accepted), model.background)
+        return replace(model, held_background=self._shared_background[1])
 
     def _is_in_play(self, cause: Cause) -> bool:
+        """It is not far from even odds, or it once was above them and its victims' hazards have changed since."""
+        if self.latest[cause].log_odds > WORTH_WEIGHING:
+            return True
         was_likely = cause in self._peaks and self._peaks[cause].log_odds > 0
-        return was_likely or self.latest[cause].log_odds > WORTH_WEIGHING
+        return was_likely and abs(self._explained(cause) - self._weighed_beside[cause]) > _UNCHANGED
+
+    def _explained(self, cause: Cause) -> float:
+        """The log odds that the accepted causes take from this one's peak, roughly."""
+        peak, model = self._peaks[cause], self.model
+        return float(peak.blame @ np.log1p(model.explained[peak.episodes] / self._empty.hazard[peak.episodes]))
 
     def _add(self, start: _Account, bounds: dict[Cause, float], refine: bool = False) -> _Account:
         """Accept the best cause while any has odds above even.
