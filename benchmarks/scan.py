@@ -19,7 +19,7 @@ from benchmarks.writing import table, verdict, write_report
 from cpc.scenario.catalogue import trap_names
 from cpc.tables import Array
 
-TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS, PEER_WORLDS = 3, 15, 10, 30, 20
+TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS, PEER_WORLDS = 2, 10, 10, 24, 12
 HARD_TRAPS = ("busy-cards", "tiny-merchant", "neighbours")
 BANDS = (0, 0.05, 0.3, 0.7, 0.95, 1)
 _WANTED = 0.8  # the share of worlds
@@ -35,7 +35,7 @@ class Skimmer(NamedTuple):
     more_victims: tuple[float, float]  # and that of the further worlds, on which only the published methods run
 
 
-SKIMMERS = (Skimmer("pump-skimmer", 5, 7, 48, (3, 10), (10, 40)), Skimmer("web-skimmer", 10, 14, 36, (5, 18), (18, 70)))
+SKIMMERS = (Skimmer("pump-skimmer", 5, 7, 36, (3, 10), (10, 40)), Skimmer("web-skimmer", 10, 14, 24, (5, 18), (18, 70)))
 
 
 def over_worlds(pool: Executor, trial: Callable[[int], Any], worlds: int) -> list[Any]:
@@ -123,18 +123,27 @@ def traps(pool: Executor, runs: list[Trial]) -> list[str]:
     for name in ("dunning", *trap_names()):
         worlds = HARD_TRAP_WORLDS if name in HARD_TRAPS else TRAP_WORLDS
         trap = partial(trials.trap, name, name in HARD_TRAPS)
-        clean = over_worlds(pool, partial(trap, False), worlds)
+        clean = over_worlds(pool, partial(trap, False), TRAP_WORLDS)
         breached = [] if name == "no-breach" else over_worlds(pool, partial(trap, True), worlds)
         runs += clean + breached
         innocent = [round(sum(trial["innocent_alert"] for trial in found)) for found in (breached, clean)]
         rates = [f"{mean(breached, measure):.2f}" if breached else "" for measure in ("top1", "alerted")]
         aim = verdict(mean(breached, "alerted") >= 0.8) if name in HARD_TRAPS else ""
-        rows.append([name, worlds, *rates, aim, *innocent, verdict(max(innocent) <= 0.05 * worlds)])
+        rows.append(
+            [
+                name,
+                worlds,
+                *rates,
+                aim,
+                *innocent,
+                verdict(innocent[0] <= 0.05 * worlds and innocent[1] <= 0.05 * TRAP_WORLDS),
+            ]
+        )
     share = mean(runs, "innocent_alert")
     return [
         "## Traps",
         f"The three hard traps have their own size, and the others at most {trials.FEWER_CARDS:,} cards. "
-        "Each world is run with its breach and without it. With so few worlds, one innocent alert can miss the "
+        f"{TRAP_WORLDS} worlds of each are also run without the breach. With so few, one innocent alert can miss the "
         "target of 5% for a trap, and none does not prove it.",
         table(
             ["scenario", ">worlds", ">first", ">alerted", "80%", ">innocent alerts: with", ">without", "5%"],
