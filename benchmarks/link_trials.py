@@ -97,9 +97,8 @@ def brand(share_of_shops: float, victims: int, seed: int) -> Outcome:
     return judged(world.transactions.drop("chain"), _leaked(world), least_shops=2)
 
 
-def no_breach(seed: int) -> Outcome:
-    """An export with every level: terminals, changing ids and names, brands, facilitators and processors."""
-    return judged(_world("credit-union", seed, None, {"consumers.count": 4_000}, breached=False).transactions, [])
+def no_breach(name: str, seed: int) -> Outcome:
+    return judged(_world(name, seed, None, {"consumers.count": 4_000}, breached=False).transactions, [])
 
 
 @cache

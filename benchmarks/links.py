@@ -88,13 +88,18 @@ def groups() -> list[str]:
 
 
 def false_alerts() -> list[str]:
-    found = over_worlds("no breach", trials.no_breach, QUIET_WORLDS)
-    count = sum(bool(one.false_alerts) for one in found)
+    rows, every = [], []
+    for name in ("credit-union", "processor-breach"):
+        found = over_worlds(f"no breach {name}", partial(trials.no_breach, name), QUIET_WORLDS)
+        rows.append([f"`{name}`", len(found), sum(bool(one.false_alerts) for one in found)])
+        every += found
+    rate = share(every, lambda one: one.false_alerts)
     return [
         "## No breach",
-        "Worlds of `credit-union` with 4,000 cards, which have terminals, changing ids and names, brands, facilitators "
-        f"and processors. {count} of {len(found)} raise an alert. The target, at most 2%, is "
-        f"{verdict(count <= 0.02 * len(found))}.",
+        "Worlds of 4,000 cards. Those of `credit-union` have every level: terminals, changing ids and names, brands, "
+        "facilitators and processors.",
+        table(["scenario", ">worlds", ">with an alert"], rows),
+        f"That is {rate:.1%} of worlds. The target, at most 2%, is {verdict(rate <= 0.02)}.",
     ]
 
 

@@ -44,6 +44,10 @@ IN_STORE = Capture(
 )
 STORED = Capture("stored cards", frozenset({Mode.STORED}), FraudKind.ONLINE, 0.3)
 CAPTURES = (EVERYTHING, SWIPED, TYPED, IN_STORE, STORED)
+# What a group's shops share is the software of their tills or the route of their payments. A thief there sees every
+# card that is read or keyed. Most are chips, which can't be copied, so the numbers are used online.
+AT_THE_TILL = Capture("cards read or keyed in store", IN_STORE.modes | {Mode.KEYED}, FraudKind.ONLINE, 4)
+GROUP_CAPTURES = (EVERYTHING, SWIPED, TYPED, AT_THE_TILL, STORED)
 NARROW = (SWIPED, TYPED)  # the likely ones that take only a small part of a merchant's trade
 
 # Field 22 of ISO 8583.

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from cpc.detection.entry_modes import CAPTURES, GROUP_CAPTURES
 from cpc.detection.scan.causes.leak import Leak, captured
 from cpc.detection.scan.causes.members import Members
 from cpc.detection.scan.data.sites import NONE, Sites
@@ -130,6 +131,7 @@ class SharedLeak(Leak):
 class GroupLeak(SharedLeak):
     """At all or some of the shops of a brand, a facilitator or a group column. Linked shops leak together."""
 
+    captures = GROUP_CAPTURES
     least_members = 3
     least_victims_elsewhere = 2
 
@@ -161,6 +163,7 @@ class GroupLeak(SharedLeak):
 class LinkedLeak(GroupLeak):
     """At a shop under several ids. Every link holds, or else each holds with its own probability."""
 
+    captures = CAPTURES
     least_members = 2
     least_victims_elsewhere = 0
 

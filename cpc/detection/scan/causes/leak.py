@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
-from cpc.detection.entry_modes import CAPTURES, NARROW, Capture, Mode
+from cpc.detection.entry_modes import AT_THE_TILL, CAPTURES, EVERYTHING, NARROW, Capture, Mode
 from cpc.detection.scan.data.timeline import Timeline
 from cpc.detection.scan.data.visits import Visits
 from cpc.detection.scan.model import grids
@@ -41,6 +42,7 @@ def leak_grid(background: Background, timeline: Timeline, priors: Priors) -> gri
 @dataclass(eq=False)
 class Leak(SiteCause):
     kind = "leak"
+    captures: ClassVar[tuple[Capture, ...]] = CAPTURES
 
     grid: grids.Grid
     prior: float
@@ -79,7 +81,7 @@ class Leak(SiteCause):
         plausible = np.where(is_there, self.traffic[shop] / (self.traffic[shop] + _CHEATING), 1)
         factors = self._window_factors(model.priors)
         # In a narrow capture, the kind and place of the fraud can be most of the evidence.
-        least = -1.0 if capture in NARROW else WORTH_TRYING
+        least = -1.0 if capture in (*NARROW, AT_THE_TILL) else WORTH_TRYING
         fit = fit_kinds(self, likelihood, model, capture.suits, plausible, window_factors=factors, worth_trying=least)
         has_repeats = np.count_nonzero(likelihood.exposure.is_later[likelihood.exposure.victims]) > 1
         # Fraud among a card's own purchases is of every kind, and its repeats count only in that hypothesis.
@@ -102,7 +104,7 @@ class Leak(SiteCause):
             visits = unclaimed(self.visits.at(shops, terminals), claims)
             self._likelihoods[key] = {
                 capture: (chance, Likelihood(Exposure.of(captured(visits, capture), model.intervals), self.grid))
-                for capture, chance in possible_captures(visits.mode).items()
+                for capture, chance in possible_captures(visits.mode, self.captures).items()
             }
         return self._likelihoods[key]
 
@@ -111,12 +113,12 @@ def captured(visits: Visits, capture: Capture) -> Visits:
     return visits.where(np.array([capture.takes(mode) for mode in Mode])[visits.mode])
 
 
-def possible_captures(modes: Array) -> dict[Capture, float]:
+def possible_captures(modes: Array, captures: tuple[Capture, ...] = CAPTURES) -> dict[Capture, float]:
     """Those that would take some of these purchases, with their priors. Of two that take the same, the narrower."""
     present = frozenset(np.flatnonzero(np.bincount(modes)).tolist()) - {Mode.UNKNOWN}
     alike: dict[frozenset[Mode], list[Capture]] = {}
-    for capture in CAPTURES:
+    for capture in captures:
         if capture.modes & present:
             alike.setdefault(capture.modes & present, []).append(capture)
     weights = {min(same, key=lambda one: len(one.modes)): sum(one.weight for one in same) for same in alike.values()}
-    return {capture: weight / sum(weights.values()) for capture, weight in weights.items()} or {CAPTURES[0]: 1.0}
+    return {capture: weight / sum(weights.values()) for capture, weight in weights.items()} or {EVERYTHING: 1.0}

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from cpc.compiled import kernel
-from cpc.detection.entry_modes import EVERYTHING, NARROW, Capture, FraudKind
+from cpc.detection.entry_modes import AT_THE_TILL, EVERYTHING, NARROW, Capture, FraudKind
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import NONE
 from cpc.detection.scan.model.background import running_total
@@ -93,9 +93,11 @@ class Prefilter:
         card, unit, tick = (column.to_numpy(writable=True) for column in purchases)
         interval = self.intervals.at(card, tick.astype(np.int32))
         # A group is scored twice: on all its shops, and on its small ones alone.
-        layers = [sites.of_unit[level] for level in levels]
-        layers += [sites.small_of_unit[level] for level in levels if level in sites.small_of_unit]
-        for capture in (EVERYTHING, *NARROW):
+        merchants = [sites.of_unit[level] for level in levels if level not in sites.group_columns]
+        group_levels = [level for level in levels if level in sites.group_columns]
+        groups = [layer[level] for level in group_levels for layer in (sites.of_unit, sites.small_of_unit)]
+        for capture in (EVERYTHING, *NARROW, AT_THE_TILL):
+            layers = groups if capture is AT_THE_TILL else merchants + groups
             is_captured = np.isin(units["mode"].to_numpy(), list(capture.modes))
             for site_of_unit in layers if is_captured.any() else ():
                 site = np.where(is_captured, site_of_unit, NONE)

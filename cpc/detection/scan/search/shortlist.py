@@ -12,12 +12,14 @@ _SEVERAL_SHOPS, _MORE_THAN_DUE = 3, 3.0  # a group's shops among the best: at le
 _BRANDS = 3  # and facilitators, that are weighed although they are not promising
 # The rows of one unpromising group, and of all. In a larger group, a leak that faint can't be told by any fit.
 _LARGE_GROUP, _GROUP_ROWS = 20_000, 60_000
+_OVERRATED = 2.0  # a large group has so many victims that small errors in its expected number add this to its score
 
 
 def promising_sites(sites: Sites, scores: Array, listed: Array, budget: Budget) -> list[int]:
     """The sites whose rough score is high enough, the best first, as far as a round's budget goes."""
     rows, order = sites.column("n"), _best_first(scores, listed | _waiting_groups(sites, scores, listed))
-    promising = order[scores[order] > budget.promising_score][: budget.promising_sites]
+    least = budget.promising_score + np.where(_is_large_group(sites), _OVERRATED, 0)
+    promising = order[(scores > least)[order]][: budget.promising_sites]
     if rows[promising].sum() > budget.promising_rows:
         # Those far behind the best may only share its victims. They wait for the next round, and mostly drop out.
         promising = promising[scores[promising] > _FAR_BEHIND * scores[promising[0]]]
@@ -83,8 +85,11 @@ def _waiting_groups(sites: Sites, scores: Array, listed: Array) -> Array:
     best_shop = np.full(len(sites) + 1, -np.inf)  # the last entry takes the shops in no group
     for level in sites.group_columns:
         np.maximum.at(best_shop, sites.site_of_shop(level)[sites.shop_of_site[clear]], scores[clear])
-    is_large = sites.are("group") & (sites.column("n") > _LARGE_GROUP)
-    return scores < _BEHIND * np.where(is_large, scores[is_clear].max(), best_shop[:-1])
+    return scores < _BEHIND * np.where(_is_large_group(sites), scores[is_clear].max(), best_shop[:-1])
+
+
+def _is_large_group(sites: Sites) -> Array:
+    return sites.are("group") & (sites.column("n") > _LARGE_GROUP)
 
 
 def _groups_of_several(sites: Sites, shops: Array) -> Array:
