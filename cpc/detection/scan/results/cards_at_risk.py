@@ -10,6 +10,7 @@ from cpc.detection.scan.model.hazards import Fit
 from cpc.tables import Array, scalar
 
 HORIZON = 90  # ticks ahead
+_PRIOR_VICTIMS = 10  # the weight of all cards' mean loss, beside that of a leak's own victims
 _NEGLIGIBLE = 1e-4  # of the posterior
 
 
@@ -24,7 +25,7 @@ def cards_at_risk(
     tick, previous = exposure.tick[rows], exposure.previous[rows]
     exposed = fit.posterior.chance_exposed(tick, previous)
     chance = 1 - (1 - _chance_ahead(fit)[tick]) ** exposure.susceptibility[rows]
-    currency, loss = _loss_per_victim(losses, settings.typical_loss)
+    currency, loss = _loss_per_victim(losses, portfolio.frauds, settings.typical_loss)
     # A card that has gone quiet may be closed, but one that a thief uses comes back to life, so it stays listed.
     cards = (
         pl.DataFrame(
@@ -72,11 +73,16 @@ def _chance_ahead(fit: Fit) -> Array:
     return -np.expm1(-np.maximum(left[:, delay], 0) * grid.intensities[level]) @ uses[delay, level]
 
 
-def _loss_per_victim(losses: pl.DataFrame, typical: float) -> tuple[str | None, float]:
-    """The victims' mean loss in their commonest currency, never in a mix."""
-    priced = losses.filter(pl.col("amount") > 0)
-    if priced.is_empty():
+def _loss_per_victim(losses: pl.DataFrame, frauds: pl.DataFrame, typical: float) -> tuple[str | None, float]:
+    """The victims' mean loss in their commonest currency, never in a mix, drawn toward that of all cards with fraud.
+
+    A new leak has few victims, and many of their claims are still to come, so their own mean is noisy and low.
+    """
+    own, everyone = (table.filter(pl.col("amount") > 0) for table in (losses, frauds))
+    if everyone.is_empty():
         return None, typical
-    currency = priced["currency"].mode().sort()[0]
-    priced = priced.filter(currency=currency)
-    return currency or None, scalar(priced["amount"].sum()) / priced["card"].n_unique()
+    currency = (own if len(own) else everyone)["currency"].mode().sort()[0]
+    own, everyone = own.filter(currency=currency), everyone.filter(currency=currency)
+    usual = scalar(everyone["amount"].sum()) / everyone["card"].n_unique()
+    total = scalar(own["amount"].sum()) + _PRIOR_VICTIMS * usual
+    return currency or None, total / (own["card"].n_unique() + _PRIOR_VICTIMS)
