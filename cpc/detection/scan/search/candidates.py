@@ -130,7 +130,8 @@ def _leak_priors(sites: Sites, priors: Priors) -> Array:
     columns = [level for level in sites.group_columns if level not in FROM_NAMES and level in sites.of_unit]
     expected = dict.fromkeys(("shop", "linked", *FROM_NAMES), priors.leaks) | {"terminal": priors.terminal_leaks}
     expected |= {column: priors.group_leaks / len(columns) for column in columns}
-    return sites.column("share") * sites.table["level"].replace_strict(expected, return_dtype=pl.Float64).to_numpy()
+    by_level = {level: float(leaks) for level, leaks in expected.items()}
+    return sites.column("share") * sites.table["level"].replace_strict(by_level, return_dtype=pl.Float64).to_numpy()
 
 
 def _cleared_until(portfolio: Portfolio, settings: Settings) -> dict[int, int]:
