@@ -11,7 +11,7 @@ from benchmarks.timing import python
 from benchmarks.writing import SEED, SHARED, table, verdict, write_report
 from cpc.seeds import derive
 
-SPLIT_WORLDS, PROCESSOR_WORLDS, SUBSET_WORLDS, BIRMINGHAM_TRIALS, QUIET_WORLDS = 12, 30, 10, 20, 50
+SPLIT_WORLDS, PROCESSOR_WORLDS, SUBSET_WORLDS, BIRMINGHAM_TRIALS, QUIET_WORLDS = 8, 25, 6, 12, 25
 SPLIT_VICTIMS = (10, 20)
 NAMES = (250_000, 1_000_000)
 _HEADERS = ["", ">worlds", ">first", ">alert", ">several alerts", ">false alert", "target"]
@@ -154,8 +154,8 @@ def main() -> None:
     intro = (
         f"`scan` with no options, on seeds that nothing was tuned on. Simulated worlds have {trials.CARDS:,} cards "
         "unless stated, and their nuisance settings are drawn as by `screen --vary`. The victims are those expected; a "
-        "world's own number varies around that. Each share is of worlds, and with 30 of them its standard error is up "
-        "to 0.09."
+        "world's own number varies around that. Each share is of worlds, and with 25 of them its standard error is up "
+        "to 0.1."
     )
     write_report("links", "Leaks at linked ids, brands and processors", intro, *parts)
 

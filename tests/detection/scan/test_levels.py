@@ -110,6 +110,13 @@ def test_a_shop_that_changes_its_id_during_the_leak(quiet):
     assert split["score"] == pytest.approx(whole["score"], abs=1)
 
 
+def test_a_leak_that_weakens_when_the_id_changes_is_still_one(quiet):
+    is_late = TIME.dt.date() > date(2026, 3, 19)
+    rows = with_names(leaked(leaked(quiet, (MERCHANT == 5) & ~is_late, 0.5), (MERCHANT == 5) & is_late, 0.15))
+    alert = only_alert(rows.with_columns(merchant=pl.when((MERCHANT == 5) & is_late).then(900).otherwise(MERCHANT)))
+    assert alert["merchants"] == ["5", "900"]
+
+
 def test_a_namesake_is_not_blamed_with_the_shop_that_leaked(quiet):
     rows = with_names(leaked(quiet, MERCHANT == 20, 0.3))
     name = pl.when(MERCHANT.is_in([20, 21])).then(pl.lit("CORNER BAKERY")).otherwise("merchant_name")

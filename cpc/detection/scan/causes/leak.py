@@ -14,7 +14,7 @@ from cpc.detection.scan.model.background import Background
 from cpc.detection.scan.model.exposure import Exposure
 from cpc.detection.scan.model.hazards import Cause, Fit, Model, SiteCause, unclaimed
 from cpc.detection.scan.model.kinds import WORTH_TRYING, averaged, fit_kinds
-from cpc.detection.scan.model.likelihood import Likelihood
+from cpc.detection.scan.model.likelihood import NO_EVIDENCE, Likelihood
 from cpc.detection.scan.settings import Priors
 from cpc.tables import Array
 
@@ -81,7 +81,9 @@ class Leak(SiteCause):
         plausible = np.where(is_there, self.traffic[shop] / (self.traffic[shop] + _CHEATING), 1)
         factors = self._window_factors(model.priors)
         # In a narrow capture, the kind and place of the fraud can be most of the evidence.
-        least = -1.0 if capture in (*NARROW, AT_THE_TILL) else WORTH_TRYING
+        least = -1.0 if capture in NARROW else WORTH_TRYING
+        if capture is AT_THE_TILL:  # and a group has so many cards that other kinds of fraud can drown its own
+            least = NO_EVIDENCE
         fit = fit_kinds(self, likelihood, model, capture.suits, plausible, window_factors=factors, worth_trying=least)
         has_repeats = np.count_nonzero(likelihood.exposure.is_later[likelihood.exposure.victims]) > 1
         # Fraud among a card's own purchases is of every kind, and its repeats count only in that hypothesis.

@@ -1,4 +1,4 @@
-"""A group's leak and a leak at one of its own shops in the same days are reported as one.
+"""A leak at a group or a linked shop, and another at one of its own merchants at the same time, are reported as one.
 
 The search can accept both: the shop may have been found before its group was weighed, or it may be hit harder than
 the one intensity of the group's leak allows.
@@ -11,6 +11,7 @@ from cpc.detection.scan.model.hazards import Fit
 from cpc.detection.scan.search.refinement import refined
 from cpc.detection.scan.search.selection import Selection
 
+_GAP = 3  # ticks between two windows that still count as the same time, as where a shop changes its id
 _KEPT_EVIDENCE = 0.85  # of the two leaks' log odds; uneven intensities cost less, and another kind of fraud costs more
 
 
@@ -19,14 +20,16 @@ def merge_nested_leaks(selection: Selection) -> None:
     for group in selection.model.accepted:
         if group.cause.kind != "leak" or not isinstance(group.cause, GroupLeak):
             continue
-        for other in selection.model.accepted:
-            if group in selection.model.accepted and other is not group and _is_inside(other, group):
+        if group not in selection.model.accepted:  # it was inside an earlier one
+            continue
+        for other in [fit for fit in selection.model.accepted if fit is not group]:
+            if _is_inside(other, group):
                 group = _merged(group, other, selection) or group
 
 
 def _is_inside(other: Fit, group: Fit) -> bool:
     assert isinstance(group.cause, GroupLeak)
-    is_same_time = other.start <= group.end and group.start <= other.end
+    is_same_time = other.start <= group.end + _GAP and group.start <= other.end + _GAP
     return other.cause.kind == "leak" and is_same_time and bool(np.isin(other.shops, group.cause.visits.shops).all())
 
 
