@@ -32,7 +32,7 @@ _NUMBER_CUT_SHORT = Likeness("number cut short", 0.05)
 _UNLIKE = Likeness("another name", 0.002)
 
 LEAST_ROWS = 10  # with fewer, dates and customers say next to nothing
-_LEAST_SIMILARITY = 88  # of 100: about one letter in nine may differ
+_LEAST_SIMILARITY = 91  # of 100: about one letter in eleven may differ
 _LEAST_CUT_LETTERS = 8
 _SECOND_IDS = 0.1  # the share of shops that have another id
 _DISTANT_NAMESAKES = 6  # a name found in this many other places is common, and more add nothing
@@ -101,13 +101,14 @@ def _of_shorter(column: str) -> pl.Expr:
 
 def _name_odds() -> tuple[pl.Expr, pl.Expr]:
     """The odds and the reason of the first likeness that holds."""
-    store_a, store_b, words_a, words_b = (pl.col(name) for name in ("store_a", "store_b", "words_a", "words_b"))
+    store_a, store_b = pl.col("store_a"), pl.col("store_b")
     same_letters = pl.col("letters_a") == pl.col("letters_b")
     same_store = store_a == store_b
     same_start = pl.col("letters_a").str.head(3) == pl.col("letters_b").str.head(3)
     is_start = one_begins_other(pl.col("letters_a"), pl.col("letters_b"))
-    stops_within_word = one_begins_other(words_a, words_b) & ~one_begins_other(words_a, words_b, " ")
-    fills_field = one_begins_other(words_a, words_b) & _of_shorter("is_cut")
+    last_word = _of_shorter("words").str.extract(r"(\p{L}+)\P{L}*$")
+    has_last_word = [(pl.col(words) + " ").str.contains(last_word + " ", literal=True) for words in ("words_a", "words_b")]
+    stops_within_word = ~pl.all_horizontal(has_last_word)
     is_long = _of_shorter("letters").str.len_chars() >= _LEAST_CUT_LETTERS
     alone, namesakes, extensions = pl.lit(1), _of_shorter("namesakes"), _of_shorter("extensions")
     cases = [  # a condition, the likeness, and the number of merchants that fit as well
@@ -117,7 +118,7 @@ def _name_odds() -> tuple[pl.Expr, pl.Expr]:
         (store_a != store_b, _UNLIKE, alone),
         (same_letters & store_a.is_null() & store_b.is_null(), _SAME, namesakes),
         (same_letters, _ONE_NUMBERED, namesakes),
-        ((stops_within_word | fills_field) & is_long, _CUT_SHORT, extensions),
+        (is_start & is_long & (stops_within_word | _of_shorter("is_cut")), _CUT_SHORT, extensions),
         (is_start, _LONGER, extensions),
         (pl.col("is_similar"), _SIMILAR, namesakes),
         (pl.lit(True), _UNLIKE, alone),

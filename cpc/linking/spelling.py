@@ -48,10 +48,7 @@ def spaced(text: pl.Expr) -> pl.Expr:
     return text.str.replace_all(r"[\W_]{2,}|[^\w ]|_", " ").str.strip_chars()
 
 
-def one_begins_other(first: pl.Expr, second: pl.Expr, then: str = "") -> pl.Expr:
-    """Whether either text begins with the other, followed by `then`."""
-    if then:
-        return first.str.starts_with(second + then) | second.str.starts_with(first + then)
+def one_begins_other(first: pl.Expr, second: pl.Expr) -> pl.Expr:
     return first.str.starts_with(second) | second.str.starts_with(first)
 
 

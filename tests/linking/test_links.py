@@ -18,6 +18,7 @@ BEFORE, AFTER, STRANGERS = {"days": (0, 50)}, {"days": (50, 100)}, {"cards": ran
         ("SAFEWAY #1424", "SAFEWAY STORE 01424", {}, {}),
         ("WAL-MART #920", "WM SUPERCENTER 920", {}, {"region": "SALEM"}),
         ("BRIDGEWATER GARDEN CENTRE", "BRIDGEWATER GARDEN CEN", {}, {}),
+        ("RIVERGARFORD RESTAURAN", "RIVER GARFOR", {}, {}),
         ("HARBORNE GARAGE", "HARBOURNE GARAGE", {}, {}),
         ("JUNIPER BAKERY", "SQ *JUNIPER BAKERY", BEFORE, AFTER),
         ("JUNIPER BAKERY", "JUNIPER BAKERY", BEFORE, AFTER | {"region": "Keizer"}),
