@@ -71,7 +71,11 @@ class SqlMethod:
         sql = _PARAMETER.sub(bound, self.sql)
         engine.define("readable", f"SELECT {select_list(_for_sql(readable_columns(engine)))} FROM transactions")
         views = {"transactions": "SELECT * FROM readable", **exposure_views(settings)}
-        scores = engine.confined_query(sql, self.label, "readable", views)
+        tables = ["readable"]
+        if re.search(r"(?i)\blinks\b", sql):  # finding them takes a pass over the rows
+            engine.register("links", every_link(engine))
+            tables.append("links")
+        scores = engine.confined_query(sql, self.label, tables, views)
         return Ranking(ranked(scores, self.label))
 
 

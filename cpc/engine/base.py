@@ -61,8 +61,8 @@ class Engine(ABC):
     def query(self, sql: str, step: str = "A query") -> pl.DataFrame: ...
 
     @abstractmethod
-    def confined_query(self, sql: str, step: str, table: str, views: dict[str, str]) -> pl.DataFrame:
-        """One untrusted SELECT, which can read only `table` and these views of it."""
+    def confined_query(self, sql: str, step: str, tables: Sequence[str], views: dict[str, str]) -> pl.DataFrame:
+        """One untrusted SELECT, which can read only these tables, and these views of them."""
 
     @abstractmethod
     def define(self, name: str, sql: str, keep: bool = False) -> None:

@@ -61,10 +61,11 @@ class DuckEngine(Engine):
         with _explained(step):
             self.connection.execute(sql)
 
-    def confined_query(self, sql: str, step: str, table: str, views: dict[str, str]) -> pl.DataFrame:
+    def confined_query(self, sql: str, step: str, tables: Sequence[str], views: dict[str, str]) -> pl.DataFrame:
         check_one_select(sql, step)
         with closing(DuckEngine(self.compute)) as cell:
-            cell.register(table, self.connection.sql(f"FROM {table}"))
+            for table in tables:
+                cell.register(table, self.connection.sql(f"FROM {table}"))
             for name, view in views.items():
                 cell.define(name, view)
             cell.execute(

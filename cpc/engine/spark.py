@@ -75,10 +75,10 @@ class SparkEngine(Engine):
         with _explained(step):
             return pl.DataFrame(self._frame(sql).toArrow())
 
-    def confined_query(self, sql: str, step: str, table: str, views: dict[str, str]) -> pl.DataFrame:
+    def confined_query(self, sql: str, step: str, tables: Sequence[str], views: dict[str, str]) -> pl.DataFrame:
         check_one_select(sql, step)
         with _explained(step):
-            check_confined(sql, step, {table, *views})
+            check_confined(sql, step, {*tables, *views})
         for name, view in views.items():
             self.define(name, view)
         return self.query(sql, step)

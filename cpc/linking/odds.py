@@ -107,7 +107,9 @@ def _name_odds() -> tuple[pl.Expr, pl.Expr]:
     same_start = pl.col("letters_a").str.head(3) == pl.col("letters_b").str.head(3)
     is_start = one_begins_other(pl.col("letters_a"), pl.col("letters_b"))
     last_word = _of_shorter("words").str.extract(r"(\p{L}+)\P{L}*$")
-    has_last_word = [(pl.col(words) + " ").str.contains(last_word + " ", literal=True) for words in ("words_a", "words_b")]
+    has_last_word = [
+        (pl.col(words) + " ").str.contains(last_word + " ", literal=True) for words in ("words_a", "words_b")
+    ]
     stops_within_word = ~pl.all_horizontal(has_last_word)
     is_long = _of_shorter("letters").str.len_chars() >= _LEAST_CUT_LETTERS
     alone, namesakes, extensions = pl.lit(1), _of_shorter("namesakes"), _of_shorter("extensions")

@@ -1,6 +1,7 @@
 """One test body on both engines. Spark runs as a local cluster, with real executor processes."""
 
 import shutil
+from functools import partial
 
 import polars as pl
 import pytest
@@ -16,6 +17,7 @@ from tests.ingest.test_claims import *  # noqa: F403
 from tests.ingest.test_parts import *  # noqa: F403
 from tests.ingest.test_transactions import *  # noqa: F403
 from tests.ingest.test_values import *  # noqa: F403
+from tests.linking.towns import links_of, purchases, shops_in, town
 from tests.worlds import ROOT, honest, run_cpc, with_background
 
 pytest.importorskip("pyspark")
@@ -139,6 +141,14 @@ def test_plain_parquet_is_read_by_spark_itself(load, export, tmp_path, monkeypat
     assert_frame_equal(spread, local, check_row_order=False, check_dtypes=False)
     assert intake == expected
     assert intake.set_aside == {"repeated_transaction": 1000, "refund": len(refunds)}
+
+
+def test_links():
+    shops = purchases("a", "Moss Ltd", days=(0, 50)), purchases("b", "MOSS", days=(50, 100))
+    for rows in (town(*shops), town(*shops, by_name=True)):
+        local, spread = on_both(partial(links_of, rows))
+        assert_frame_equal(local, spread)
+        assert len(shops_in(spread)) == 1
 
 
 def test_sql_cannot_read_files(world, tmp_path):

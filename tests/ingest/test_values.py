@@ -254,10 +254,11 @@ def test_timestamps_of_databases_and_java(load, rows, saved, layout):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_second_row_with_the_status_reversed_undoes_the_first(load, rows, saved, sign):
+def test_a_second_row_with_the_status_reversed_undoes_the_first(load, rows, tmp_path, sign):
     undone = rows.filter("fraud")[:5]
     reversals = undone.with_columns(AMOUNT * sign, TIME + pl.duration(hours=1), fraud=False, status=pl.lit("Reversed"))
-    loaded, intake = load(saved(pl.concat([rows.with_columns(status=pl.lit("Posted")), reversals])))
+    pl.concat([rows.with_columns(status=pl.lit("Posted")), reversals]).write_parquet(tmp_path / "rows.parquet")
+    loaded, intake = load(tmp_path)
     assert intake.set_aside == {"refund": 5}
     assert loaded.filter("fraud")["amount"].sum() == pytest.approx(rows.filter("fraud")[5:]["amount"].sum())
 

@@ -128,7 +128,7 @@ def by_shop(transactions, links):
 
 def test_plug_ins_get_the_same_links(export):
     rows = export.with_columns(fraud=pl.int_range(pl.len()) % 100 == 0)
-    for method in (by_shop,):
+    for method in (by_shop, "SELECT shop AS merchant, count(*) AS score FROM links GROUP BY shop"):
         linked, unlinked = (cpc.detect(rows, method=method, no_links=is_off).suspects for is_off in (False, True))
         assert linked.select("merchant", "score").row(0) == (OLD, 2)
         assert unlinked["score"].max() == 1
