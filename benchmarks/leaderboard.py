@@ -48,8 +48,8 @@ def train() -> Screening:
 def main(trained: Screening) -> None:
     boosted, options = trained.tuned["boosted"], {"seed": SEED, "false_alerts": False}
     methods = [*BUILT_IN, ROOT / "benchmarks" / "breachradar.py", boosted]
-    suite = cpc.screen([capped(name) for name in SUITE], methods, worlds=WORLDS, **options)
     faint = cpc.screen(faint_scenarios(), ["scan", boosted], worlds=FAINT_WORLDS, vary=True, **options)
+    suite = cpc.screen([capped(name) for name in SUITE], methods, worlds=WORLDS, **options)
     (ROOT / "reports" / "leaderboard.html").write_text(suite.report(), encoding="utf-8")
     behind = suite.results.filter("clearly_behind", method="scan")["scenario"]
     write_report(

@@ -15,8 +15,6 @@ from cpc.screening.worlds import LoadedWorld, Trial, WorldSpec
 
 _CHECK_EVERY = 4  # days, when timing the first detection
 
-Stage = LoadedWorld
-
 _loaded: list[LoadedWorld] = []  # in a worker's process: the world that it holds, if any
 
 

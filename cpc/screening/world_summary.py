@@ -15,6 +15,7 @@ from cpc.simulation.truth import Truth
 
 _SAMPLE_ROWS = 3_000_000  # the growth of the score is drawn for a sample of cards above this
 _STEPS = 10
+_GROWTH = pl.Schema({"date": pl.Date(), "who": pl.String(), "score": pl.Float64()})
 
 
 @dataclass(frozen=True)
@@ -54,24 +55,22 @@ def summarise_world(scenario: Scenario, transactions: pl.LazyFrame, truth: Truth
 
 def _growth(transactions: pl.LazyFrame, truth: Truth) -> pl.DataFrame:
     """The largest breach's `llr` score as its exploit unfolds, beside the best innocent merchant's."""
+    if truth.breaches.is_empty():
+        return _GROWTH.to_frame()
+    breach = truth.breaches.sort("victims", descending=True).row(0, named=True)
+    start, days = breach["exploit_start"], (breach["exploit_end"] - breach["exploit_start"]).days
+    is_breached = pl.col("merchant").is_in([str(merchant) for merchant in breach["merchants"]])
+    is_innocent = ~pl.col("merchant").is_in(truth.breaches["merchants"].explode().cast(pl.String).to_list())
+    # Only a card's distinct merchants before the exploit matter, and its frauds.
+    needed = transactions.with_columns(
+        visited=pl.when(pl.col("timestamp").dt.date() < start).then("merchant"),
+        fraud_at=pl.when("fraud").then("timestamp"),
+    ).unique(["card", "visited", "fraud_at"])
     rows = []
-    for breach in truth.breaches.sort("victims", descending=True).head(1).iter_rows(named=True):
-        start, days = breach["exploit_start"], (breach["exploit_end"] - breach["exploit_start"]).days
-        guilty = truth.breaches["merchants"].explode().cast(pl.String).to_list()
-        # Only a card's distinct merchants before the exploit matter, and its frauds.
-        shop, fraud_at = (
-            pl.when(pl.col("timestamp").dt.date() < start).then("merchant"),
-            pl.when("fraud").then("timestamp"),
-        )
-        small = transactions.with_columns(shop=shop, fraud_at=fraud_at).unique(["card", "shop", "fraud_at"])
-        with closing(engine_on(small.collect(), None)) as engine:
-            for day in np.unique(np.linspace(0, days, _STEPS).round()):
-                end = start + timedelta(day)
-                scores = find_method("llr").run(engine, Settings(start, end)).suspects
-                own = pl.col("merchant").is_in([str(shop) for shop in breach["merchants"]])
-                for who, which in (
-                    ("breached merchant", own),
-                    ("best innocent merchant", ~pl.col("merchant").is_in(guilty)),
-                ):
-                    rows.append((end, who, scores.filter(which)["score"].max()))
-    return pl.DataFrame(rows, {"date": pl.Date, "who": pl.String, "score": pl.Float64}, orient="row")
+    with closing(engine_on(needed.collect(), None)) as engine:
+        for day in np.unique(np.linspace(0, days, _STEPS).round()):
+            end = start + timedelta(day)
+            scores = find_method("llr").run(engine, Settings(start, end)).suspects
+            rows.append((end, "breached merchant", scores.filter(is_breached)["score"].max()))
+            rows.append((end, "best innocent merchant", scores.filter(is_innocent)["score"].max()))
+    return pl.DataFrame(rows, _GROWTH, orient="row")
