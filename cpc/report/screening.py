@@ -38,7 +38,7 @@ def _scenario_charts(rows: list[Row]) -> list[Figure]:
     for measure, caption, axis in _CHARTS:
         intervals = [(tables.method_label(row), row[measure]) for row in rows if row[measure] and not row["crashed"]]
         if intervals and not (measure == "false_alerts" and has_breach):
-            figures.append((caption, charts.ranges(intervals, axis, "method", "rate" in axis)))
+            figures.append((caption, charts.ranges(intervals, axis, "", "rate" in axis)))
     return figures
 
 
