@@ -59,7 +59,7 @@ def say_what_was_read(result: Detection) -> None:
 
 def say_written(result: Detection, out: Path | None, as_json: bool) -> None:
     if out is None:
-        if result.ranking.details and len(result.ranking.leaks) and not as_json:
+        if (result.stakes.reissue or (result.ranking.details and len(result.ranking.leaks))) and not as_json:
             say("Add --out DIR for the report, the evidence and the list of cards.")
         return
     sentence = f"Wrote report.html and the tables in {out}."

@@ -49,6 +49,8 @@ def run_check(engine: Engine, settings: Settings, intake: Intake, tip: Tip) -> A
     answer = check_tip(engine, settings, tip)
     ranking, conclusion = answer.ranking, tip_wording.conclusion(tip, answer)
     doubt = why_untraceable(engine, intake, True) if ranking.leaks.is_empty() else None
+    if not intake.frauds:
+        doubt = "The data has no fraud at all. If your claims are in another file, pass it as --fraud-reports."
     if doubt:
         ranking, conclusion = replace(ranking, notes=[*ranking.notes, doubt]), f"{doubt} {conclusion}"
     return replace(answer, ranking=replace(ranking, doubt=doubt, conclusion=conclusion))

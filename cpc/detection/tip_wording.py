@@ -1,5 +1,7 @@
 """The answer to a tip, in plain words."""
 
+from datetime import date
+
 from cpc.detection import wording
 from cpc.detection.tips import Answer, CommonPoint, Missed, Tip
 from cpc.detection.wording import Row
@@ -7,6 +9,7 @@ from cpc.text import counted
 
 _LOWERED = 0.5  # of the prior: below this, the data speaks against the tip
 _SURE = 0.99
+_MOSTLY = 0.8  # of the listed cards
 _RESTS_ON_THE_TIP = "This probability holds only if the tip came from outside the data, not from cpc's own suspects."
 
 
@@ -15,7 +18,9 @@ def conclusion(tip: Tip, answer: Answer) -> str:
     verdict = _on_merchant(tip, row) if tip.cards is None else _on_cards(tip, row, answer.common_point)
     missed = _missed(answer.missed, tip) if answer.missed else ""
     caution = _RESTS_ON_THE_TIP if row["alert"] and row["probability"] < _SURE and tip.cards is None else ""
-    return " ".join(filter(None, [verdict, _other_causes(answer), caution, missed, *answer.remarks]))
+    if answer.ranking.leaks.is_empty() and "reissue" in answer.ranking.cards_at_risk["action"]:
+        caution = "Reissuing pays only because the tip may yet be true, so set --prior to your own trust in it."
+    return " ".join(filter(None, [verdict, _other_causes(answer), missed, *answer.remarks, caution]))
 
 
 def leaks_elsewhere(count: int) -> str:
@@ -33,18 +38,34 @@ def leak_on_other_dates(leak: Row) -> str:
     )
 
 
+def likeliest_dates(first: date, last: date) -> str:
+    return f"Within those dates, the leak most likely ran from {first} to {last}."
+
+
+def fraud_there(cards: int) -> str:
+    return f"The fraud itself took place there, on {counted(cards, 'card')}."
+
+
+def trading_days(first: date, last: date) -> str:
+    return f"Its transactions in the data run from {first} to {last}."
+
+
 def _on_merchant(tip: Tip, row: Row) -> str:
     if row["known"]:
         return f"This is a known breach: {wording.suspect_label(row)}, {wording.window(row)}. {wording.evidence(row)}"
     if row["alert"]:
         return wording.alert_sentence(row)
-    leak = f"a leak at {wording.suspect_label(row)} from {row['window_start']} to {row['window_end']}"
+    place = f"{wording.suspect_label(row)} from {row['window_start']} to {row['window_end']}"
+    if not row["exposed_cards"]:
+        return f"No card in the data made a legitimate purchase at {place}, so none can have leaked there."
+    leak = f"a leak at {place}"
     return f"{_doubtful(tip, row, leak)} {wording.evidence(row)}"
 
 
 def _on_cards(tip: Tip, row: Row, point: CommonPoint | None) -> str:
     assert tip.cards is not None
-    place = f"The {counted(len(tip.cards), 'listed card')} in the data have no merchant in common."
+    dates = " on those dates" if tip.is_dated else ""
+    place = f"The {counted(len(tip.cards), 'listed card')} in the data have no merchant in common{dates}."
     if len(tip.cards) == 1:
         place = "Only one listed card is in the data, which is too few to point to a merchant."
     if point:
@@ -53,6 +74,8 @@ def _on_cards(tip: Tip, row: Row, point: CommonPoint | None) -> str:
             f"{len(tip.cards):,} were used there from {row['window_start']} to {row['window_end']}, against "
             f"{point.expected_cards:,.1f} expected."
         )
+        if point.listed_cards < _MOSTLY * len(tip.cards):
+            place += " The rest were not, so the list may mix several breaches."
     counts = (
         f"Of {counted(row['exposed_cards'], 'card')}, {row['fraud_cards']:,} later saw fraud, against "
         f"{row['expected_fraud_cards']:,.1f} expected."

@@ -54,7 +54,7 @@ def detection_page(
     ]
     return render(
         template,
-        run | {"settings": _settings_used(run["settings"], ranking)},
+        run | {"settings": _settings_used(run["settings"], ranking, intake)},
         conclusion=conclusion,
         ranking=ranking,
         stakes=Stakes.of(ranking.evidence, ranking.cards_at_risk, reissue_cost) if ranking.details else None,
@@ -91,9 +91,9 @@ def _section(row: Row, ranking: Ranking, reissue_cost: float, is_charted: bool) 
     )
 
 
-def _settings_used(settings: Row, ranking: Ranking) -> Row:
+def _settings_used(settings: Row, ranking: Ranking, intake: Intake) -> Row:
     """Those that played a part. The columns are listed elsewhere on the page, and scan's priors in result.json."""
-    is_priced, has_cards = ranking.evidence["loss"].sum() > 0, not ranking.cards_at_risk.is_empty()
+    is_priced, has_cards = "amount" in intake.columns and intake.frauds, not ranking.cards_at_risk.is_empty()
     played_a_part = {
         "reporting_lag": settings.get("as_of") and any("--reporting-lag" in note for note in ranking.notes),
         "reissue_cost": has_cards,

@@ -108,6 +108,13 @@ def test_a_card_file_that_names_cards_in_another_way_is_refused(export):
         cpc.detect(export, card_status=cards)
 
 
+def test_a_known_breach_with_no_victims_yet_takes_the_loss_of_the_others(export):
+    known = pl.DataFrame({"merchant": ["0030"], "window_start": date(2026, 4, 18), "window_end": date(2026, 4, 19)})
+    result = cpc.detect(export.with_columns(currency=pl.lit("EUR")), known=known)
+    assert result.known_breaches["fraud_cards"].to_list() == [0]
+    assert set(result.cards_at_risk.filter(merchant="0030")["currency"]) == {"EUR"}
+
+
 def test_a_known_breach_keeps_its_cards_day_after_day(found, tmp_path):
     result, folder = found
     cpc.detect(folder / "export.csv", known=folder / "out/suspects.csv", out=tmp_path / "day2")

@@ -81,6 +81,25 @@ def test_a_leak_well_above_the_size_that_could_be_missed_is_found(clean):
     assert cpc.check(breached(clean, 1, used=2 * missed.share), at=1, **dates).suspect["alert"]
 
 
+def test_a_merchant_that_only_thieves_use_is_answered_as_such(clean, tmp_path):
+    rows = with_fraud(clean, np.arange(12), np.arange(20, 32), merchants=[99])
+    checked = cpc.check(rows, at=99, out=tmp_path / "out")
+    assert (checked.suspect["exposed_cards"], checked.suspect["alert"]) == (0, False)
+    assert "The fraud itself took place there, on 12 cards" in checked.conclusion
+
+
+def test_a_merchant_in_a_groups_leak_is_answered_with_its_own_cards(clean):
+    rows = clean
+    for merchant in range(24, 40, 2):
+        rows = breached(rows, merchant, used=0.15, seed=merchant)
+    rows = rows.with_columns(processor=pl.when(pl.col("merchant") >= 24).then(pl.col("merchant") % 2).otherwise(2))
+    checked = cpc.check(rows, at=38)
+    suspect = checked.suspect
+    assert (suspect["kind"], suspect["merchants"], suspect["alert"]) == ("merchant", ["38"], True)
+    assert suspect["exposed_cards"] == len(visitors(rows, 38, suspect["window_start"], suspect["window_end"]))
+    assert "part of a wider leak, at processor 0" in checked.conclusion
+
+
 def test_a_known_breach_is_answered_as_known(rows):
     checked = cpc.check(rows, at=3, known=pl.DataFrame({"merchant": [3]}))
     assert (checked.suspect["known"], checked.suspect["alert"]) == (True, False)

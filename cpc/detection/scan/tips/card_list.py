@@ -42,7 +42,8 @@ def check_cards(tip: Tip, search: Search, settings: Settings) -> Answer:
     search.run()
     accepted = search.selection.model.accepted
     same = [fit for fit in accepted if _is_same_breach(fit, is_listed, search.selection.model)]
-    beside = search.selection.without(same)
+    # A background that was fitted without them would take in their victims, the more so the longer the list.
+    beside = replace(search.selection.without(same), held_background=search.selection.model.background)
 
     point = CommonPoints(is_listed, ticks, search).best()
     if point:

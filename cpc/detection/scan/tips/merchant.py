@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from cpc.detection import tip_wording
-from cpc.detection.protocol import Settings
+from cpc.detection.protocol import Ranking, Settings
 from cpc.detection.scan.causes.group_leak import GroupLeak
 from cpc.detection.scan.causes.leak import Leak
 from cpc.detection.scan.data.sites import NONE
@@ -38,11 +38,11 @@ from cpc.detection.scan.tips.stated import (
     without_estimates,
 )
 from cpc.detection.tips import Answer, Tip
-from cpc.errors import require
-from cpc.tables import Array
+from cpc.tables import SUSPECTS, Array
 
 _MOST_TERMINALS = 24  # the busiest, at a merchant with more
 _LIKELY_ENOUGH = 0.5
+_FAR = 3  # ticks between a stated date and the likeliest, from which the latter is mentioned
 
 
 class _Reading(NamedTuple):
@@ -55,7 +55,10 @@ class _Reading(NamedTuple):
 def check_merchant(tip: Tip, site: int, search: Search, settings: Settings) -> Answer:
     portfolio, selection = search.portfolio, search.selection
     ticks = stated_ticks(tip, portfolio)
-    all_visits = _read_visits(tip, site, ticks, search)
+    all_visits = [_during(visits, *ticks) for visits in read_visits(portfolio, _sites_within(site, search))]
+    all_visits = [visits for visits in all_visits if len(visits)]
+    if not all_visits:
+        return _without_purchases(tip, site, ticks, search)
     visits, grid = all_visits[0], stated_grid(tip, ticks, selection.candidates.leak_grid)
     causes = _tip_causes(tip, all_visits, grid, search)
     selection.enter(causes)
@@ -83,6 +86,11 @@ def check_merchant(tip: Tip, site: int, search: Search, settings: Settings) -> A
     if listed.is_alert:
         if tip.last_day and ticks[1] < portfolio.today:  # the dates checked are over, even if the leak is not
             ranking = replace(ranking, suspects=ranking.suspects.with_columns(still_open=False))
+        found, shown = best.assessment.fit, listed.assessment.fit
+        if not remarks and (shown.start < found.start - _FAR or shown.end > found.end + _FAR):
+            remarks = [
+                tip_wording.likeliest_dates(*(portfolio.timeline.date(tick) for tick in (found.start, found.end)))
+            ]
         return Answer(ranking, explained=explained, remarks=[*best.remarks, *remarks])
 
     findings = list_findings(judged, selection.model, search.outlets, portfolio)
@@ -95,15 +103,23 @@ def check_merchant(tip: Tip, site: int, search: Search, settings: Settings) -> A
     return Answer(ranking, missed, explained=explained, remarks=remarks)
 
 
-def _read_visits(tip: Tip, site: int, ticks: tuple[int, int], search: Search) -> list[Visits]:
-    """Those in the stated ticks: at the whole site, and then at each part of it that has any."""
-    all_visits = [_during(visits, *ticks) for visits in read_visits(search.portfolio, _sites_within(site, search))]
-    require(
-        len(all_visits[0]) > 0,
-        f"The data has no legitimate purchase at '{tip.merchant}'{' on those dates' if tip.is_dated else ''}, so "
-        f"there is nothing to check.{_trading_days(site, search) if tip.is_dated else ''}",
-    )
-    return [visits for visits in all_visits if len(visits)]
+def _without_purchases(tip: Tip, site: int, ticks: tuple[int, int], search: Search) -> Answer:
+    """No card can have leaked where none was used. Thieves may be spending there, which the answer then says."""
+    portfolio, sites = search.portfolio, search.portfolio.sites
+    where, shops = sites.table.row(site, named=True), np.unique(sites.of_unit["shop"][sites.units_of(site)])
+    row = {"rank": 1, "kind": "merchant", "merchant": str(where["merchant"]), "merchants": sites.ids_of(shops)}
+    row |= {"name": where["name"], "region": where["region"]}
+    if where["kind"] == "group":
+        row |= {key: where[key] for key in ("kind", "group", "group_name")}
+        row["group_column"] = sites.group_columns[where["level"]]
+    row |= {"window_start": portfolio.timeline.date(ticks[0]), "window_end": portfolio.timeline.date(ticks[1])}
+    row |= dict.fromkeys(("probability", "exposed_cards", "fraud_cards", "expected_fraud_cards"), 0)
+    row |= dict.fromkeys(("alert", "known", "still_open"), False)
+    defrauded = portfolio.frauds.filter(pl.col("shop").is_in(shops))["card"].n_unique()
+    remarks = [tip_wording.fraud_there(defrauded)] if defrauded else []
+    if tip.is_dated:
+        remarks.append(tip_wording.trading_days(*(portfolio.timeline.date(where[edge]) for edge in ("first", "last"))))
+    return Answer(Ranking(pl.DataFrame([row], SUSPECTS)), remarks=remarks)
 
 
 def _to_list(best: Assessment, as_stated: Assessment, tip: Tip, ticks: tuple[int, int], search: Search) -> Listed:
@@ -128,13 +144,6 @@ def _sites_within(site: int, search: Search) -> list[int]:
 
 def _during(visits: Visits, start: int, end: int) -> Visits:
     return visits.where((start <= visits.tick) & (visits.tick <= end))
-
-
-def _trading_days(site: int, search: Search) -> str:
-    first, last = (
-        search.portfolio.timeline.date(search.portfolio.sites.table[edge][site]) for edge in ("first", "last")
-    )
-    return f" Its transactions run from {first} to {last}."
 
 
 def _tip_causes(tip: Tip, all_visits: list[Visits], grid: Grid, search: Search) -> list[Leak]:
