@@ -87,6 +87,16 @@ def test_a_group_with_one_clear_shop_is_reported_once(quiet):
     assert (alert["kind"], alert["merchant"]) == ("group", "17")
 
 
+def test_a_leak_at_a_groups_tills_does_not_name_its_web_shops(quiet):
+    is_online = (MERCHANT >= 250) | pl.col("fraud")
+    rows = quiet.with_columns(processor=pl.when(MERCHANT >= 100).then(MERCHANT % 10))
+    rows = leaked(rows, MERCHANT.is_in(SMALL_SHOPS) & (MERCHANT < 250), 0.2)
+    alert = only_alert(
+        rows.with_columns(entry_mode=pl.when(is_online).then(pl.lit("online")).otherwise(pl.lit("chip")))
+    )
+    assert (alert["entry_modes"], alert["shops"], alert["group_shops"]) == ("chip", 15, 20)
+
+
 def test_two_of_five_terminals(quiet):
     rows = quiet.with_columns(terminal=ROW % 5)
     alert = only_alert(leaked(rows, (MERCHANT == 4) & pl.col("terminal").is_in([1, 3]), 0.3))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cpc.detection.entry_modes import EVERYTHING, FraudKind, Mode
-from cpc.detection.scan.causes.leak import Leak
+from cpc.detection.scan.causes.leak import Leak, captured
 from cpc.detection.scan.data.portfolio import Portfolio
 from cpc.detection.scan.data.sites import Sites
 from cpc.detection.scan.model.background import Background
@@ -15,6 +15,7 @@ from cpc.detection.scan.results.counts import explained_elsewhere, victim_counts
 from cpc.detection.scan.results.dates import is_still_open, leak_dates
 from cpc.detection.scan.search.assessment import Assessment
 from cpc.detection.scan.search.refinement import refined
+from cpc.tables import Array
 
 _WORTH_REFINING = -3.0  # log odds; below the first suspect, less likely ones keep the coarse grid's dates
 
@@ -68,13 +69,14 @@ def location(fit: Fit, sites: Sites) -> dict[str, Any]:
     site, worst = sites.table.row(fit.cause.site, named=True), int(fit.shops[0])
     is_one_shop = np.count_nonzero(sites.whole[fit.shops] == sites.whole[worst]) == 1
     named = sites.table.row(worst if is_one_shop else int(sites.whole[worst]), named=True)
+    shops = _exposing_shops(fit) if site["kind"] == "group" else fit.shops
     found = {
         "kind": "merchant",
         "merchant": str(sites.table["merchant"][worst]),
         "name": named["name"],
         "region": named["region"],
-        "merchants": sites.ids_of(fit.shops),
-        "shops": len(np.unique(sites.whole[fit.shops])),
+        "merchants": sites.ids_of(shops),
+        "shops": len(np.unique(sites.whole[shops])),
     }
     if site["kind"] == "group":
         return found | {
@@ -92,3 +94,14 @@ def location(fit: Fit, sites: Sites) -> dict[str, Any]:
     else:
         return found
     return found | {"kind": "terminal", "terminal": terminals[0], "terminals": terminals}
+
+
+def _exposing_shops(fit: Fit) -> Array:
+    """The shops that take cards in the way that leaked. So a leak at a group's tills doesn't name its web shops."""
+    assert isinstance(fit.cause, Leak)
+    visits = fit.cause.visits
+    if visits.is_sample:  # it may have missed a small shop
+        return fit.shops
+    is_exposing = np.isin(fit.shops, captured(visits, fit.capture).shop)
+    is_exposing[0] = True  # the worst hit, which the suspect is named after
+    return fit.shops[is_exposing]

@@ -7,7 +7,7 @@ from cpc.detection.scan.settings import Budget
 from cpc.tables import Array
 
 _FAR_BEHIND = 0.2  # of the best score
-_CLEAR_LEAK, _BEHIND = 8.0, 0.7  # a group may wait if its score is under this share of a clear leak's
+_CLEAR_LEAK = 8.0  # a rough score
 _SEVERAL_SHOPS, _MORE_THAN_DUE = 3, 3.0  # a group's shops among the best: at least so many, and so many times its due
 _BRANDS = 3  # and facilitators, that are weighed although they are not promising
 # The rows of one unpromising group, and of all. In a larger group, a leak that faint can't be told by any fit.
@@ -36,15 +36,16 @@ def underrated_sites(sites: Sites, scores: Array, listed: Array, budget: Budget)
     merchants = order[(sites.are("shop") | sites.are("linked"))[order]][: budget.merchants]
     next_best = np.concatenate([merchants, terminals[: budget.terminals]])
     of_several = _groups_of_several(sites, shops[: budget.merchants])
+    of_suspects = np.union1d(of_several, _groups_of_clear_leaks(sites, scores, listed))
 
-    is_left = (scores <= budget.promising_score) & (rows <= _LARGE_GROUP) & ~_waiting_groups(sites, scores, listed)
+    is_left = (scores <= budget.promising_score) & ~_is_large_group(sites)
     groups = order[(sites.are("group") & is_left)[order]]
     is_named = np.isin(sites.column("level")[groups], FROM_NAMES)
     best_groups = np.concatenate([groups[is_named][:_BRANDS], groups[~is_named][: budget.groups]])
     return [
         *_within(largest, rows, budget.unpromising_rows),
         *_within(next_best, rows, budget.unpromising_rows),
-        *_within(of_several[~listed[of_several]], rows, budget.unpromising_rows),
+        *_within(of_suspects[~listed[of_suspects]], rows, budget.unpromising_rows),
         *_within(groups[np.isin(groups, best_groups)], rows, _GROUP_ROWS),
     ]
 
@@ -73,19 +74,23 @@ def _within(wanted: Array, rows: Array, room: int) -> list[int]:
 
 
 def _waiting_groups(sites: Sites, scores: Array, listed: Array) -> Array:
-    """Per site: it is a group whose score may all come from a clear leak that is yet to be weighed.
+    """Per site: it is a large group whose modest score may all come from a clear leak elsewhere.
 
-    That leak is at one of its own shops, or anywhere if the group is so large that most victims use it. Groups are
-    slow to weigh, and once the leak has explained its victims, a group's score shows what is left.
+    Large groups are slow to weigh, and once that leak has explained its victims, a group's score shows what is left.
+    A group with a clear leak at one of its own shops does not wait, since that leak may be the group's.
     """
     is_clear = ~listed & (scores > _CLEAR_LEAK)
     if not is_clear.any():
         return is_clear
-    clear = np.flatnonzero(is_clear & (sites.shop_of_site != NONE))
-    best_shop = np.full(len(sites) + 1, -np.inf)  # the last entry takes the shops in no group
-    for level in sites.group_columns:
-        np.maximum.at(best_shop, sites.site_of_shop(level)[sites.shop_of_site[clear]], scores[clear])
-    return scores < _BEHIND * np.where(_is_large_group(sites), scores[is_clear].max(), best_shop[:-1])
+    is_waiting = _is_large_group(sites) & ~is_clear
+    is_waiting[_groups_of_clear_leaks(sites, scores, listed)] = False
+    return is_waiting
+
+
+def _groups_of_clear_leaks(sites: Sites, scores: Array, listed: Array) -> Array:
+    shops = sites.shop_of_site[~listed & (scores > _CLEAR_LEAK)]
+    groups = np.unique([sites.site_of_shop(level)[shops[shops != NONE]] for level in sites.group_columns])
+    return groups[groups != NONE]
 
 
 def _is_large_group(sites: Sites) -> Array:
