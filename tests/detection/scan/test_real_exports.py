@@ -181,3 +181,11 @@ def test_a_month_of_the_handbook_raises_no_alert(shared, first):
     rows = pl.read_parquet(shared / "handbook/days-0-89.parquet")
     day = (pl.col("TX_DATETIME") - pl.col("TX_DATETIME").min()).dt.total_days()
     assert cpc.detect(rows.filter(day.is_between(first, first + 29))).alerts.is_empty()
+
+
+def test_a_leak_that_makes_most_of_the_fraud_is_not_taken_for_background():
+    """Two in five cards are exposed, and their fraud is a surge that the smoothed background follows."""
+    rows = with_background(honest(2500, 60, 100, 40), 0.004)
+    rows = rows.with_columns(merchant=pl.when(pl.col("merchant") < 4).then(0).otherwise("merchant"))
+    result = cpc.detect(breached(rows, 0, date(2026, 3, 25), date(2026, 4, 14), 0.04, (5, 28)))
+    assert result.alerts["merchant"].to_list() == ["0"]

@@ -17,6 +17,9 @@ _PRIOR_MEAN = np.array([0, 0.7, 0, 0, 0])
 _PRIOR_PRECISION = np.diag([0.01, 6, 100, 1, 2])
 _NEWTON_STEPS, _EM_STEPS = 10, 40
 _SETTLED = 0.05  # episodes
+_USUAL_QUANTILE = 0.25  # of the ticks' rates, since a surge may last most of the period
+_MUCH_LOWER = 0.8
+_SURGE = 0.25  # of a kind's episodes
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,22 @@ class Background:
             if abs(background.all_expected - before.all_expected) < _SETTLED:
                 break
         return background
+
+    @cached_property
+    def without_surges(self) -> Background | None:
+        """The same, but never above its usual rate. None if no kind of fraud has much of its total above that."""
+        rate = self.rate.copy()
+        for kind in np.flatnonzero(self.kind_shares):
+            usual = np.quantile(self.rate[kind] / self.reported, _USUAL_QUANTILE)
+            capped = np.minimum(self.rate[kind], usual * self.reported)
+            if (self.rate[kind] - capped) @ self.at_risk[kind] > _SURGE * self.rate[kind] @ self.at_risk[kind]:
+                rate[kind] = capped
+        return None if np.array_equal(rate, self.rate) else replace(self, rate=rate)
+
+    def is_far_below(self, other: Background) -> bool:
+        """In the episodes that it expects of any one kind."""
+        ours, theirs = ((one.rate * one.at_risk).sum(axis=1) for one in (self, other))
+        return bool((ours < _MUCH_LOWER * theirs).any())
 
     def log_likelihood(self, explained: Array) -> float:
         """Of all episodes, but for the number that the other causes expect."""

@@ -21,7 +21,7 @@ from cpc.tables import Array
 NO_SHOPS = np.empty(0, int)
 _HOPELESS = -9.0  # log odds
 _WORTH_A_REFIT = 0.05
-_MUCH_LOWER = 0.8  # of the background before
+_WIDE = 0.15  # of all cards
 _MOST_TURNS, _PROGRESS = 8, 0.1  # the latter in log odds
 
 
@@ -39,6 +39,10 @@ class Cause(ABC):
     def fit(self, model: Model) -> Fit:
         """Its odds and its hazard, beside the causes that the model has."""
 
+    def is_wide(self, intervals: RiskIntervals) -> bool:
+        """It is a leak that may have exposed a large share of all cards."""
+        return False
+
     def variants(self, fit: Fit) -> list[Cause]:
         """Other readings of the same fit, which are tried in its place once it is accepted."""
         return []
@@ -53,6 +57,13 @@ class SiteCause(Cause):
     @property
     def site(self) -> int:
         return self.visits.site
+
+    def is_wide(self, intervals: RiskIntervals) -> bool:
+        return self.kind == "leak" and self._cards > _WIDE * len(intervals)
+
+    @cached_property
+    def _cards(self) -> float:
+        return float(self.visits.weight[np.diff(self.visits.card, prepend=-1) != 0].sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +159,12 @@ class Model:
 
     def fit(self, cause: Cause) -> Fit:
         if cause not in self._fits:
-            self._fits[cause] = self._fit_with_background(cause)
+            fits = [self._fit_with_background(cause, self)]
+            # The background follows a surge in fraud, and so can hide a leak that exposed much of the portfolio.
+            if cause.is_wide(self.intervals) and not self.held_background and self.background.without_surges:
+                start = replace(self, held_background=self.background.without_surges)
+                fits.append(self._fit_with_background(cause, start))
+            self._fits[cause] = max(fits, key=lambda fit: fit.log_odds)
         return self._fits[cause]
 
     def blame(self, fit: Fit) -> tuple[Array, Array]:
@@ -169,15 +185,16 @@ class Model:
                 claims[claim[0]].append(claim)
         return claims
 
-    def _fit_with_background(self, cause: Cause) -> Fit:
+    def _fit_with_background(self, cause: Cause, start: Model) -> Fit:
         """The background was fitted to this cause's victims too. Without them it is lower, and fits the rest better.
 
         Where the cause has much of all fraud, a lower background makes it larger again, so the two are fitted in turn.
+        The first turn has the background of `start`.
         """
-        model, best = self, None
+        model, best = start, None
         for _ in range(_MOST_TURNS):
             fit = cause.fit(model)
-            if best is None and not self._is_worth_a_refit(fit):
+            if model is self and not self._is_worth_a_refit(fit):
                 return fit
             episodes, hazard = fit.hazard
             explained = self.explained.copy()
@@ -190,7 +207,7 @@ class Model:
             if best and fit.log_odds < best.log_odds + _PROGRESS:
                 break
             best = fit
-            if lower.all_expected > _MUCH_LOWER * self.background.all_expected:
+            if fit.log_odds < _HOPELESS or not lower.is_far_below(self.background):
                 break
             model = replace(self, held_background=lower)
         assert best is not None

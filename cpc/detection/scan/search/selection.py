@@ -49,17 +49,27 @@ class Selection:
 
     def enter(self, causes: Sequence[Cause]) -> None:
         """Weigh these causes beside the accepted ones."""
-        model = self.model
+        if not causes:
+            return
+        # An accepted wave may hide a new leak, which must still get its chance to replace that wave.
+        waves = [fit for fit in self.model.accepted if fit.cause.site is None]
+        newcomers = [cause for cause in causes if waves and cause.kind == "leak" and cause not in self.latest]
+        behind_waves = self._weigh(newcomers, self.without(waves)) if newcomers else []
+        self.latest.update(zip(causes, self._weigh(causes, self.model), strict=True))
+        self._weighed_beside |= {cause: self._explained(cause) for cause in causes if cause in self._peaks}
+        self._rivals = Rivals(self._peaks)
+        challenged = {rival for fit in behind_waves if fit.log_odds > 0 for rival in self.rivals_of(fit.cause)}
+        self._reviewed -= {(wave.cause, 1) for wave in waves if wave.cause in challenged}
+
+    def _weigh(self, causes: Sequence[Cause], model: Model) -> list[Fit]:
+        """Their fits beside this model. Each cause's best so far is kept as its peak."""
         if self.cores > 1 and len(causes) > 1:
             list(on_threads(self.cores, model.fit, causes))
-        for cause in causes:
-            fit = self.latest[cause] = model.fit(cause)
+        fits = [model.fit(cause) for cause in causes]
+        for cause, fit in zip(causes, fits, strict=True):
             if fit.log_odds > (self._peaks[cause].log_odds if cause in self._peaks else WORTH_WEIGHING):
                 self._peaks[cause] = Peak(fit.log_odds, *model.blame(fit))
-            if cause in self._peaks:
-                self._weighed_beside[cause] = self._explained(cause)
-        if causes:
-            self._rivals = Rivals(self._peaks)
+        return fits
 
     def accept(self, fit: Fit) -> None:
         self.model = self._model_of((*self.model.accepted, fit))
