@@ -184,8 +184,7 @@ def test_a_month_of_the_handbook_raises_no_alert(shared, first):
 
 
 def test_a_leak_that_makes_most_of_the_fraud_is_not_taken_for_background():
-    """Two in five cards are exposed, and their fraud is a surge that the smoothed background follows."""
+    """A third of all cards are exposed, and their fraud is a surge that the smoothed background follows."""
     rows = with_background(honest(2500, 60, 100, 40), 0.004)
-    rows = rows.with_columns(merchant=pl.when(pl.col("merchant") < 4).then(0).otherwise("merchant"))
-    result = cpc.detect(breached(rows, 0, date(2026, 3, 25), date(2026, 4, 14), 0.04, (5, 28)))
+    result = cpc.detect(breached(rows, 0, date(2026, 3, 25), date(2026, 4, 14), 0.02, (5, 28)))
     assert result.alerts["merchant"].to_list() == ["0"]

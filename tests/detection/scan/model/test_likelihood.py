@@ -14,6 +14,7 @@ from cpc.detection.scan.model.intervals import Episodes, RiskIntervals
 from cpc.detection.scan.model.likelihood import Likelihood
 from cpc.detection.scan.model.reporting import reported_share
 from cpc.detection.scan.model.signature import Places
+from cpc.detection.scan.search.rivals import Peak, Rivals
 from cpc.detection.scan.settings import PRIORS
 from cpc.tables import DAY_MICROSECONDS
 
@@ -138,6 +139,30 @@ def test_the_background_recovers_how_risk_grows_with_activity():
     slope = np.polyfit(np.log(intervals.activity), np.log(background.risk[0]), 1)[0]
     assert slope == pytest.approx(1.3, abs=0.15)
     assert background.all_expected == pytest.approx(len(card), rel=0.02)
+
+
+def test_a_surge_is_cut_down_to_the_usual_rate():
+    def background(ticks):
+        intervals = intervals_of(np.arange(len(ticks)), ticks, 120, n=[50] * 20_000)
+        return Background.of(intervals, np.ones(120), np.zeros(len(ticks)))
+
+    steady = np.repeat(np.arange(120), 3)
+    assert background(steady).without_surges is None
+    surging = background(np.r_[steady, np.repeat(np.arange(50, 80), 9)])
+    assert surging.without_surges.all_expected == pytest.approx(len(steady), rel=0.15)
+
+
+def test_rivals_are_the_causes_that_share_victims():
+    rng = np.random.default_rng(0)
+    peaks = {
+        name: Peak(rng.random(), np.sort(rng.choice(60, size, replace=False)), rng.random(size))
+        for name, size in enumerate(rng.integers(0, 25, 30))
+    }
+    blame = {name: np.bincount(peak.episodes, peak.blame, 60) for name, peak in peaks.items()}
+    rivals = Rivals(peaks)
+    for name, own in blame.items():
+        shared = [one for one, other in blame.items() if own @ other > 0.15 * min(own.sum(), other.sum())]
+        assert rivals.of(name) == sorted(set(shared) - {name}, key=lambda one: -peaks[one].log_odds)
 
 
 def test_the_reporting_delay_is_recovered_from_claims_that_are_cut_off():
