@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from cpc.errors import CpcError, check_version, require
 from cpc.progress import notice
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # it covers the records, and the fields of LeakDetails and Intake, which are stored too
 DATABASE = "book.sqlite"
 _PURCHASES, _LOCK = ".purchases", ".lock"  # hidden, so that a book among the daily files is not read as input
 _APPLICATION_ID = int.from_bytes(b"cpcb")

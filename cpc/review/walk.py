@@ -19,7 +19,7 @@ from cpc.scenario.settings import Scenario
 from cpc.simulation.world import World
 
 ORACLE = "oracle"
-Outcome = dict[str, float | None]
+Outcome = dict[str, float | None]  # what a policy saved and spent in one world, by measure
 Confirmed = dict[int, tuple[str, date]]  # by breach: the merchant that was checked, and the day
 
 
@@ -44,9 +44,9 @@ class Walk:
         self.engine = engine_on(world.transactions)
         self.segments = Segments(self.engine, "loaded")
         self.breach_at = {
-            str(shop): breach
-            for breach, shops in self.truth.breaches.select("breach", "merchants").rows()
-            for shop in shops
+            str(merchant): breach
+            for breach, merchants in self.truth.breaches.select("breach", "merchants").rows()
+            for merchant in merchants
         }
         self.leak_starts = dict(self.truth.breaches.select("breach", "leak_start").rows())
         self.scorings: dict[object, list[Lead]] = {}  # shared by policies that have confirmed the same by the same days
@@ -71,8 +71,11 @@ class Walk:
 
     def under_oracle(self) -> Outcome:
         """It confirms each breach on its first day, where that pays."""
-        at_once = [{breach: ("", start)} for breach, start in self.leak_starts.items()]
-        paying = {k: v for one in at_once if (self._outcome(one, 1)["net_saving"] or 0) > 0 for k, v in one.items()}
+        paying: Confirmed = {}
+        for breach, start in self.leak_starts.items():
+            at_once = {breach: ("", start)}
+            if (self._outcome(at_once, checks=1)["net_saving"] or 0) > 0:
+                paying |= at_once
         return self._outcome(paying, len(paying))
 
     def _outcome(self, confirmed: Confirmed, checks: int) -> Outcome:
@@ -105,6 +108,7 @@ class Walk:
         return due_for_a_check(self.engine, self.scorings[key], checked)
 
     def _stopped(self, table: pl.DataFrame, confirmed: Confirmed) -> pl.DataFrame:
+        """The table's rows for the confirmed breaches. `later` marks those after the day of the check."""
         days = pl.DataFrame(
             [(breach, day) for breach, (_, day) in confirmed.items()],
             {"breach": pl.Int64, "stopped": pl.Date},
