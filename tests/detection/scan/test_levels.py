@@ -103,12 +103,13 @@ def test_two_of_five_terminals(quiet):
     assert (alert["kind"], alert["merchant"], sorted(alert["terminals"])) == ("terminal", "4", ["1", "3"])
 
 
-def test_one_pump_of_a_station_that_changes_its_ids(quiet):
+@pytest.mark.parametrize(("renumbered", "terminals"), [(900, ["1", "901"]), (0, ["1"])])
+def test_one_pump_of_a_station_that_changes_its_id(quiet, renumbered, terminals):
     rows = with_names(leaked(quiet.with_columns(terminal=ROW % 5), (MERCHANT == 4) & (pl.col("terminal") == 1), 0.5))
     is_new = (MERCHANT == 4) & (TIME.dt.date() > date(2026, 3, 19))
-    rows = rows.with_columns(pl.col("merchant", "terminal") + pl.when(is_new).then(900).otherwise(0))
+    rows = rows.with_columns(MERCHANT + 900 * is_new, pl.col("terminal") + renumbered * is_new)
     alert = only_alert(rows)
-    assert (sorted(alert["merchants"]), sorted(alert["terminals"])) == (["4", "904"], ["1", "901"])
+    assert (sorted(alert["merchants"]), sorted(alert["terminals"])) == (["4", "904"], terminals)
 
 
 def test_a_shop_that_changes_its_id_during_the_leak(quiet):

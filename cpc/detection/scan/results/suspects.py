@@ -90,7 +90,8 @@ def location(fit: Fit, sites: Sites) -> dict[str, Any]:
     if site["kind"] == "terminal":
         terminals = [site["terminal"]]
     elif fit.terminals is not None:
-        terminals = sites.table["terminal"].gather(fit.terminals).to_list()
+        # A terminal may keep its number when its shop changes id.
+        terminals = sites.table["terminal"].gather(fit.terminals).unique(maintain_order=True).to_list()
     else:
         return found
     return found | {"kind": "terminal", "terminal": terminals[0], "terminals": terminals}
