@@ -38,8 +38,12 @@ _CARDS = {
 def merchant_label(row: Row) -> str:
     """A merchant's name and place, and then its id."""
     ids = [row["merchant"]] if row.get("kind") == "group" else row.get("merchants") or [row["merchant"]]
-    numbered = f"merchant {ids[0]}" if len(ids) == 1 else f"merchant ids {series(ids, most=_IDS_SHOWN)}"
     name, place = row.get("name"), _place(row)
+    numbered = f"merchant {ids[0]}"
+    if len(ids) > 1:
+        # In data with no column of ids, a merchant's names are its ids.
+        are_names = name and name.casefold() in ids[0].casefold()
+        numbered = f"in {len(ids):,} spellings" if are_names else f"merchant ids {series(ids, most=_IDS_SHOWN)}"
     if not name:
         return f"{numbered} ({place})" if place else numbered
     named = f"{name}, {place}" if place else name
@@ -64,7 +68,7 @@ def short_label(row: Row) -> str:
 def terminals_label(row: Row) -> str:
     if row["kind"] != "terminal":
         return ""
-    terminals = row.get("terminals") or [row["terminal"]]
+    terminals = sorted(row.get("terminals") or [row["terminal"]], key=lambda one: (len(one), one))  # 9 before 10
     return f"terminal{'s' if len(terminals) > 1 else ''} {series(terminals, most=_IDS_SHOWN)}"
 
 

@@ -72,7 +72,7 @@ def findings_table(findings: pl.DataFrame) -> Table:
         [
             wording.FINDING_TITLES[row["kind"]],
             wording.finding_place(row),
-            wording.window(row),
+            str(row["window_start"]) if row["window_start"] == row["window_end"] else wording.window(row),
             number(row["fraud_cards"]),
             number(row["expected_fraud_cards"], ",.1f"),
         ]

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from cpc.detection.stakes import money
-from cpc.detection.wording import alert_sentence
+from cpc.detection.wording import alert_sentence, suspect_label
 from cpc.tables import SUSPECTS
 
 ROW = dict.fromkeys(SUSPECTS) | {"kind": "merchant", "merchant": "7"}
@@ -23,3 +23,8 @@ def test_words_match_the_odds(probability, words):
 )
 def test_a_currencys_sign_comes_before_the_amount_and_its_code_after(amounts, words):
     assert money(amounts) == words
+
+
+def test_a_label_sorts_terminals_and_does_not_call_spellings_ids():
+    row = {"kind": "terminal", "merchant": "PINE*1K", "merchants": ["PINE*1K", "PINE*2D"], "name": "Pine"}
+    assert suspect_label(row | {"terminals": ["10", "9"]}) == "Pine (in 2 spellings), terminals 9 and 10"

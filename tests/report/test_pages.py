@@ -46,7 +46,7 @@ def test_the_browser_check_can_fail(browse):
     ("make", "charts", "words"),
     [
         (
-            lambda rows: cpc.detect(rows),
+            lambda rows: cpc.detect(rows, top=1),  # with no near misses, which may have a chart of their own
             2,
             ["Card data leaked at merchant 3", "Lost so far", "Action advised", "What else it could be", "of visit"],
         ),
@@ -54,6 +54,11 @@ def test_the_browser_check_can_fail(browse):
             lambda rows: cpc.detect(rows.filter(pl.col("card").is_in(visitors(rows, 3)["card"].implode()).not_())),
             0,
             ["No common point", "Near misses", "What was read"],
+        ),
+        (
+            lambda rows: cpc.check(rows, at=30),
+            2,
+            ["bear out the tip", "Checked: merchant 30", "could have been missed"],
         ),
         (lambda rows: cpc.detect(rows, method="llr"), 1, ["top suspect"]),
         (lambda rows: cpc.simulate("dunning", overrides={"consumers.count": 500}), 5, ["exploit", "Merchant sizes"]),

@@ -90,13 +90,11 @@ class CommonPoints:
         if not len(edges):
             return replace(point, listed=0, score=-math.inf)
         edges = edges[np.unique(np.linspace(0, len(edges) - 1, _MOST_EDGES).round().astype(int))]
-        windows = edges[np.column_stack(np.triu_indices(len(edges)))]
+        windows = edges[np.column_stack(np.triu_indices(len(edges)))].astype(int)
         previous = np.where(np.diff(visits.card, prepend=-1) == 0, np.roll(visits.tick, 1), -1)
         rows = np.argsort(previous, kind="stable")
         values = np.column_stack([self.is_listed[visits.card], self.chance[visits.card]])[rows]
-        listed, expected = window_sums(
-            visits.tick[rows], previous[rows].astype(np.int32), values, windows.astype(int)
-        ).T
+        listed, expected = window_sums(visits.tick[rows], previous[rows], values, windows).T
         scores = _log_ratio(listed, expected, self.count)
         best, ticks = int(np.round(scores, 6).argmax()), self.ticks[1] - self.ticks[0] + 1
         score = scores[best] + point.log_prior - math.log(ticks * (ticks + 1) / 2)
@@ -112,25 +110,28 @@ class CommonPoints:
             return whole
         for _ in range(_ROUNDS):
             inside = (best.start <= visits.tick) & (visits.tick <= best.end)
-            pairs = np.unique(np.column_stack([member[inside], visits.card[inside]]), axis=0)
-            listed = np.bincount(pairs[:, 0], self.is_listed[pairs[:, 1]], len(members))
-            # Members are ranked by their listed share, and each number of the best is tried.
-            order = np.argsort(-listed / (np.bincount(pairs[:, 0], minlength=len(members)) + 0.5), kind="stable")
-            first_place = np.full(len(self.is_listed), len(members))
-            np.minimum.at(first_place, pairs[:, 1], np.argsort(order)[pairs[:, 0]])
-            k, e = (
-                np.bincount(first_place, one, len(members) + 1)[:-1].cumsum() for one in (self.is_listed, self.chance)
-            )
-            price = np.array([_log_subsets(len(members), size) for size in range(1, len(members) + 1)])
-            size = int((_log_ratio(k, e, self.count) - price).argmax()) + 1
-            chosen = order[:size]
+            chosen = self._best_members(member[inside], visits.card[inside], len(members))
             some = visits.where(np.isin(member, chosen))
-            terminals = None if is_group or size == len(members) else members[chosen]
-            trial = self._in_best_window(Point(some, whole.capture, terminals, whole.log_prior - price[size - 1]))
+            terminals = None if is_group or len(chosen) == len(members) else members[chosen]
+            log_prior = whole.log_prior - _log_subsets(len(members), len(chosen))
+            trial = self._in_best_window(Point(some, whole.capture, terminals, log_prior))
             if trial.score <= best.score:
                 break
             best = trial
         return best
+
+    def _best_members(self, member: Array, card: Array, count: int) -> Array:
+        """From one window's visits. Members are ranked by the listed share of their cards, and each top few tried."""
+        member, card = np.unique(np.column_stack([member, card]), axis=0).T
+        listed_share = np.bincount(member, self.is_listed[card], count) / (np.bincount(member, minlength=count) + 0.5)
+        order = np.argsort(-listed_share, kind="stable")
+        # A card is covered from the place of the best member that it visited. `count` stands for none.
+        covered_from = np.full(len(self.is_listed), count)
+        np.minimum.at(covered_from, card, np.argsort(order)[member])
+        listed = np.bincount(covered_from, self.is_listed, count + 1)[:count].cumsum()
+        expected = np.bincount(covered_from, self.chance, count + 1)[:count].cumsum()
+        subsets = [_log_subsets(count, size) for size in range(1, count + 1)]
+        return order[: int((_log_ratio(listed, expected, self.count) - subsets).argmax()) + 1]
 
 
 def _chance_listed(is_listed: Array, portfolio: Portfolio, community: Array) -> Array:
