@@ -10,7 +10,7 @@ from cpc.cli import app
 from tests.worlds import ROOT
 
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.M | re.S)
-PAGES = ["docs/scenarios.md"]
+PAGES = ["README.md", "docs/tutorial.md", "docs/scenarios.md"]
 
 
 def squeezed(text):
