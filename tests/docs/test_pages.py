@@ -35,7 +35,8 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_commands_on_the_readers_own_files_are_valid(page):
     commands = typer.main.get_command(app).commands
-    for line in re.findall(r"^(?:\$ )?cpc (\w+ .*-.*)$", "\n".join(page.read_text().split("```")[1::2]), re.M):
+    examples = "\n".join(page.read_text().split("```")[1::2]).replace("\\\n", " ")
+    for line in re.findall(r"^(?:\$ )?cpc (\w+ .*-.*)$", examples, re.M):
         name, *arguments = shlex.split(line, comments=True)
         commands[name].make_context(name, arguments)
 
