@@ -147,7 +147,7 @@ def read_list(form: Form, source: Any, columns: Columns) -> pl.DataFrame:
             lines = raw.files[0].path.read_text(encoding="utf-8").split("\n")
             numbers = [number for number, line in enumerate(lines, 1) if line.strip()][-len(rows) :][: len(rows)]
     for version in rows["format_version"].drop_nulls().unique() if "format_version" in rows.columns else ():
-        check_version(version, FORMAT_VERSION, raw.label)
+        check_version(str(version).strip().removesuffix(".0"), FORMAT_VERSION, raw.label)
     places = [f"{raw.label}, row {number}" for number in numbers] + [raw.label] * (len(rows) - len(numbers))
     return rows.with_columns(place=pl.Series(places, dtype=pl.String)).filter(~pl.col("is_header"))
 

@@ -51,16 +51,17 @@ def list_merchants(engine: Engine) -> pl.DataFrame:
     else:
         sql = f"""
             WITH spellings AS ({spellings}),
-            totals AS (
-                SELECT merchant, CAST(sum(n) AS BIGINT) AS n, min(first_day) AS first_day, max(last_day) AS last_day,
-                       count(*) = 1 AND bool_and(has_one_card) AS has_one_card, count(*) AS spellings
-                FROM spellings GROUP BY merchant),
             ranked AS (
-                SELECT merchant, {", ".join(labels)}, row_number() OVER (
-                    PARTITION BY merchant ORDER BY name IS NULL, n DESC, {", ".join(labels)}) AS place
-                FROM spellings)
-            SELECT t.*, {", ".join(f"r.{label}" for label in labels)}
-            FROM totals t JOIN ranked r ON t.merchant = r.merchant WHERE r.place = 1"""
+                SELECT merchant, {", ".join(labels)}, CAST(sum(n) OVER id AS BIGINT) AS n,
+                       min(first_day) OVER id AS first_day, max(last_day) OVER id AS last_day,
+                       has_one_card AND count(*) OVER id = 1 AS has_one_card, count(*) OVER id AS spellings,
+                       row_number() OVER id AS position
+                FROM spellings
+                WINDOW id AS (
+                    PARTITION BY merchant ORDER BY name IS NULL, n DESC, {", ".join(labels)}
+                    ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING))
+            SELECT merchant, {", ".join(labels)}, n, first_day, last_day, has_one_card, spellings
+            FROM ranked WHERE position = 1"""
     merchants = engine.query(f"SELECT * FROM ({sql}) m ORDER BY n DESC, merchant", "Listing the merchants")
     merchants = merchants.rename({"n": "rows"})
     absent = {label: pl.lit(None, pl.String) for label in ("region", "category") if label not in labels}

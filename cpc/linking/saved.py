@@ -20,6 +20,7 @@ from cpc.output import CONTROLS, as_cell, write_file
 from cpc.progress import notice
 
 EDITABLE = ("shop", "probability", "brand", "facilitator")
+_IF_ROUNDED = "Save the links as a workbook, which keeps long ids whole (--save-links links.xlsx), and correct that."
 _FORM = Form(
     "links",
     {
@@ -28,6 +29,7 @@ _FORM = Form(
         **VERSION_COLUMN,
     },
     ("merchant",),
+    if_rounded=_IF_ROUNDED,
 )
 _DAMAGED_BY_SPREADSHEETS = r"^(0\d+|\d{12,})$"
 _TEXT_WIDTH = 28  # of a column in the workbook, in characters
@@ -46,10 +48,7 @@ def read_links(source: Any) -> pl.DataFrame:
     rows = rows.with_columns(cells.replace("", None))
     if "shop" in columns:
         for shop, place in rows.filter(pl.col("shop").str.contains(SCIENTIFIC)).select("shop", "place").head(1).rows():
-            raise CpcError(
-                f"{place}: a spreadsheet has rounded the shop to '{shop}'. Save the links as a workbook, which keeps "
-                "long ids whole (--save-links links.xlsx), and correct that."
-            )
+            raise CpcError(f"{place}: a spreadsheet has rounded the shop to '{shop}'. {_IF_ROUNDED}")
     if "probability" in columns:
         rows = rows.with_columns(probability=_probabilities(rows))
     rows = rows.unique(["merchant", *columns], keep="first", maintain_order=True)

@@ -67,6 +67,7 @@ def test_a_file_as_a_spreadsheet_saves_it(export, tmp_path, saved):
     links = given(
         merchant=["17", "18", "gone"], Shop=["a", "a", "b"], Probability=["", "85%", "0,5"], Brand=["Gear"] * 3
     )
+    links = links.with_columns(format_version=pl.lit(" 1.0"))
     for path in (saved(links, separator=";", before="\ufeff"), workbook(tmp_path / "a.xlsx", {"1": cells(links)})):
         table = cpc.links(export, links=path).table
         assert members(table, "brand") == {"GEAR": {STORE, OTHER_STORE}}
@@ -76,7 +77,7 @@ def test_a_file_as_a_spreadsheet_saves_it(export, tmp_path, saved):
 @pytest.mark.parametrize(
     ("links", "message"),
     [
-        (given(merchant=["6.21810E+13"], shop=["a"]), "row 2.*scientific notation"),
+        (given(merchant=["6.21810E+13"], shop=["a"]), "row 2.*scientific notation.*links.xlsx"),
         (given(merchant=[OLD], shop=["6.21810E+13"]), "row 2: a spreadsheet has rounded the shop"),
         (given(merchant=[OLD, OLD], shop=["a", "b"]), "row 3: .* is listed twice"),
         (given(merchant=[OLD], shop=["a"], probability=["85"]), "row 2: the probability is '85'"),

@@ -1,6 +1,5 @@
 """Which column plays which role, by its name."""
 
-import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -52,6 +51,7 @@ class Form:
     required: Sequence[str] = ()
     option: Callable[..., str] = option
     has_options: bool = False  # its columns can be named by the user
+    if_rounded: str = "Export again with the {role} column as text."  # the advice where long ids have lost digits
 
 
 def choose(
@@ -61,31 +61,50 @@ def choose(
     if "group" in named:
         named = {**named, **named_groups(named["group"], sample.columns)}
     chosen = {role: _named(names, role, sample.columns, label, form) for role, names in named.items()}
-    own = [name for name in sample.columns if name not in last]
-    for columns, (role, tiers) in itertools.product((own, sample.columns) if last else (own,), form.vocabulary.items()):
-        is_dispute = all(re.search("disput|chargeback", plain(name)) for name in chosen.get("fraud", ()))
-        if role in chosen or (role == "reason" and not is_dispute):  # only a dispute needs a reason to be fraud
-            continue
-        free = _free(columns, chosen)
-        fitting = ([name for name in _matching(free, tier) if _plausible(role, sample[name])] for tier in tiers)
-        found = [name for names in fitting for name in names] if role in COMBINED else next(filter(None, fitting), [])
-        if role == "time" and _date_parts(free) and not _matching(found, "|".join(tiers[:3])):
-            chosen[role] = _date_parts(free)
-        elif len(found) > 1 and role not in COMBINED:
-            doubt = f"{label}: the {role.replace('_', ' ')} could be {' or '.join(map(repr, found))}"
-            require(role in (*_NEVER_ASKED, *GROUPS[1:]), f"{doubt}. Pass {form.option(role, 'COLUMN')}.")
-            notes.append(f"{doubt}, so neither was read. {form.option(role, 'COLUMN')} names one.")
-            chosen[role] = []
-        elif found:
-            chosen[role] = sorted(found, key=plain)
+    ordinary = [name for name in sample.columns if name not in last]
+    for columns in [ordinary, sample.columns] if last else [ordinary]:
+        for role in form.vocabulary:
+            # A column of fraud needs no reason beside it, but one of disputes does.
+            holds_disputes = all(re.search("disput|chargeback", plain(name)) for name in chosen.get("fraud", ()))
+            if role in chosen or (role == "reason" and not holds_disputes):
+                continue
+            found = _recognise(role, sample, _free(columns, chosen), form, label, notes)
+            if found is not None:
+                chosen[role] = found
     free = _free(sample.columns, chosen)
     if "card" in chosen and "card" not in named:
         chosen["card"] = _owners_needed(sample, chosen["card"][0], _matching(free, OWNER)) + chosen["card"]
-    if len(chosen.get("time", ())) in (1, 3) and "time" not in named:
-        clocks = [name for name in _matching(free, CLOCK) if _is_clock(sample[name])]
-        has_own = _as_text(sample[chosen["time"][0]]).str.contains(r"[1-9]\d?:\d|:\d?[1-9]").any()
-        chosen["time"] += [] if has_own else clocks[:1]
+    if chosen.get("time") and "time" not in named:
+        chosen["time"] += _clock_needed(sample, chosen["time"], free)
     return {role: chosen[role] for role in form.vocabulary if chosen.get(role)}
+
+
+def _recognise(
+    role: str, sample: pl.DataFrame, free: list[str], form: Form, label: str, notes: list[str]
+) -> list[str] | None:
+    """The `free` columns that play a role: None if none fits, and an empty list if it is unclear which does."""
+    patterns, found = form.vocabulary[role], []
+    for pattern in patterns:
+        found += [name for name in _matching(free, pattern) if _plausible(role, sample[name])]
+        if found and role not in COMBINED:
+            break
+    # Year, month and day beat all but the plainest names for a date.
+    if role == "time" and _date_parts(free) and not _matching(found, "|".join(patterns[:3])):
+        return _date_parts(free)
+    if len(found) > 1 and role not in COMBINED:
+        doubt = f"{label}: the {role.replace('_', ' ')} could be {' or '.join(map(repr, found))}"
+        require(role in (*_NEVER_ASKED, *GROUPS[1:]), f"{doubt}. Pass {form.option(role, 'COLUMN')}.")
+        notes.append(f"{doubt}, so neither was read. {form.option(role, 'COLUMN')} names one.")
+        return []
+    return sorted(found, key=plain) or None
+
+
+def _clock_needed(sample: pl.DataFrame, date: list[str], free: list[str]) -> list[str]:
+    """A column with the time of day, where the date's columns have none of their own."""
+    has_time_of_day = _as_text(sample[date[0]]).str.contains(r"[1-9]\d?:\d|:\d?[1-9]").any()
+    if has_time_of_day:
+        return []
+    return [name for name in _matching(free, CLOCK) if _is_clock(sample[name])][:1]
 
 
 def _free(columns: Sequence[str], chosen: Chosen) -> list[str]:

@@ -202,5 +202,5 @@ def _checked_ids(
     changes = respellings(engine.reader, ids["id"], role, is_joined)
     ids = ids.with_columns(pl.col("id").replace(changes["written"], changes["id"])).drop_nulls()
     ids = ids.group_by("id").min() if len(changes) else ids
-    check_unrounded(ids, role.replace("_", " "), table.locate)
+    check_unrounded(ids, role.replace("_", " "), table.form.if_rounded, table.locate)
     return ids["id"], changes

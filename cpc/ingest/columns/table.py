@@ -104,12 +104,13 @@ def check_parts_agree(table: Table, role: str, notes: list[str]) -> None:
             notes.append(f"{lack}.")
             continue
         ours, theirs = ({plain(name) for name in listed} for listed in (names, choice[role]))
-        # Two names can't mean the same where one part has both.
-        both_held = any(ours | theirs <= set(map(plain, part.sample.columns)) for part in (first, raw))
-        is_uneven = role in COMBINED and max(len(ours), len(theirs)) > 1
-        qualifiers = [set(re.findall(_QUALIFIERS, " ".join(listed))) for listed in (ours, theirs)]
+        # The two names are not one thing if a part has both, or if one is, say, the posting date and the other not.
+        has_both = any(ours | theirs <= set(map(plain, part.sample.columns)) for part in (first, raw))
+        our_kind, their_kind = (set(re.findall(_QUALIFIERS, " ".join(listed))) for listed in (ours, theirs))
+        has_several = role in COMBINED and max(len(ours), len(theirs)) > 1
+        mean_different_things = (has_both and role != "time") or our_kind != their_kind or has_several
         require(
-            ours == theirs or not ((both_held and role != "time") or qualifiers[0] != qualifiers[1] or is_uneven),
+            ours == theirs or not mean_different_things,
             f"The {what} is '{','.join(names)}' in {first.label}, but '{','.join(choice[role])}' in {raw.label}. "
             f"Export both alike, or name a column that both have with {table.form.option(role, 'COLUMN')}.",
         )

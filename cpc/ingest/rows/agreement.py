@@ -68,7 +68,7 @@ def _check_variants(ids: pl.DataFrame, role: str, label: Callable[[int], str]) -
 def _check_shared(ids: pl.DataFrame, role: str, is_renamed: bool, label: Callable[[int], str]) -> None:
     """Parts that cover different days must have ids in common, if ids recur. Parts cut by card or place need not."""
     ids = ids.with_columns(group="part")
-    while True:  # each part takes the lowest number among the parts that it is linked to by ids
+    while True:  # group the parts that share ids, directly or through others, under their lowest number
         group = ids.select(pl.col("group").min().over("id")).select(pl.col("group").min().over(ids["part"]))["group"]
         if group.equals(ids["group"]):
             break
@@ -76,7 +76,8 @@ def _check_shared(ids: pl.DataFrame, role: str, is_renamed: bool, label: Callabl
     main, *others = sorted(ids.partition_by("group"), key=lambda rows: (-len(rows), rows["group"][0])) or [ids]
     repeats = main.group_by("id").len()["len"].cast(pl.Float64)
     for other in others:
-        # Two rows have the same id as often between groups as within one: sum of n (n - 1) / N^2.
+        # With one spelling, two rows would share an id as often between the groups as within the main one, which is
+        # sum(n (n - 1)) / N^2 of pairs. There are N * len(other) pairs between them.
         expected = (repeats * (repeats - 1)).sum() * len(other) / len(main)
         is_apart = other["day"].is_in(main["day"].implode()).sum() < len(other) / 2
         (part, one), (other_part, example) = (
@@ -119,23 +120,31 @@ def check_date_order(staged: Staged, days: pl.DataFrame) -> None:
     """
     is_stated = staged.table.options.date_format is not None
     dates = days.with_columns(date=pl.col("day").cast(pl.Date))
-    years, months, monthdays = (len({getattr(day, part) for day in dates["date"]}) for part in ("year", "month", "day"))
-    require(  # 26-03-13 also reads as 26 March 2013, which scatters a few days over many years
-        is_stated or years < 6 or min(monthdays, months if staged.date_order == MONTH_FIRST else monthdays) > 3,
+    require(
+        is_stated or not _seem_year_first(dates["date"], staged.date_order),
         f"{staged.table.label}: the dates seem to have the year first, in two digits. Pass --date-format year-first.",
     )
-    sure = dates.filter(pl.col("date").dt.day() > _MONTHS)
+    sure = dates.filter(pl.col("date").dt.day() > _MONTHS)  # these can be read in only one order
     if sure.is_empty():
         return
-    held, is_shared = set(days["day"]), pl.col("first_file") != pl.col("last_file")
-    rarely_shared = not is_stated and len(days.filter(is_shared)) < len(days) / 4
-    for row in full_days(dates).filter(pl.col("date").dt.day() <= _MONTHS).with_columns(is_shared=is_shared).to_dicts():
+    present, in_several_files = set(days["day"]), pl.col("first_file") != pl.col("last_file")
+    files_are_cut_by_date = not is_stated and len(days.filter(in_several_files)) < len(days) / 4
+    unsure = full_days(dates).filter(pl.col("date").dt.day() <= _MONTHS).with_columns(in_several_files=in_several_files)
+    for row in unsure.to_dicts():
         swapped = day_number(date(row["date"].year, row["date"].day, row["date"].month))
-        distance, swapped_distance = ((sure["day"] - day).abs().sort()[0] for day in (row["day"], swapped))
-        fills_a_hole = row["is_shared"] and rarely_shared and {swapped - 1, swapped + 1} <= held
+        is_near, swapped_is_near = ((sure["day"] - day).abs().sort()[0] <= _MONTHS for day in (row["day"], swapped))
+        fills_a_gap = row["in_several_files"] and files_are_cut_by_date and {swapped - 1, swapped + 1} <= present
+        fits_better_swapped = swapped not in present and swapped_is_near and (fills_a_gap or not is_near)
         require(
-            swapped in held or swapped_distance > _MONTHS or (distance <= _MONTHS and not fills_a_hole),
+            not fits_better_swapped,
             f"{staged.table.files[sure['first_file'][0]]} writes dates {staged.date_order}, but some in "
             f"{staged.table.files[row['last_file']]} seem to be the other way round: {row['date']} fits the other rows "
             f"better as {to_date(swapped)}. A spreadsheet may have swapped them. Export all dates as YYYY-MM-DD.",
         )
+
+
+def _seem_year_first(dates: pl.Series, order: str | None) -> bool:
+    """26-03-13 also reads as 26 March 2013. Read so, an export has many years, and few values in its first field."""
+    years, months, days = (part.n_unique() for part in (dates.dt.year(), dates.dt.month(), dates.dt.day()))
+    fewest = min(days, months) if order == MONTH_FIRST else days
+    return years >= 6 and fewest <= 3

@@ -22,9 +22,8 @@ def without_repeats(engine: Engine, rows: str, table: Table, part: str | None) -
     order = [sql for role, sql in (("fraud", "fraud DESC"), ("reported_at", "reported_at")) if role in chosen]
     preferred, unnumbered = ", ".join([*order, "happened DESC", "file DESC"]), "true"
     if "transaction_id" in chosen:
-        distinct, given = engine.query(f"SELECT count(DISTINCT transaction_id), count(transaction_id) FROM {rows}").row(
-            0
-        )
+        counts = engine.query(f"SELECT count(DISTINCT transaction_id), count(transaction_id) FROM {rows}")
+        distinct, given = counts.row(0)
         if distinct < given:
             by_id = f"transaction_id, {same}, {_MOMENT} // {DAY_MICROSECONDS}"
             is_first = f"row_number() OVER (PARTITION BY {by_id} ORDER BY {preferred}) = 1"
@@ -32,9 +31,12 @@ def without_repeats(engine: Engine, rows: str, table: Table, part: str | None) -
             rows, given = "one_per_id", engine.count("one_per_id", "transaction_id IS NOT NULL")
         if distinct >= _MOSTLY_DISTINCT * given and all("transaction_id" in choice for choice in table.choices):
             unnumbered = "transaction_id IS NULL"
-    key = part and _define_overlap(engine, f"(SELECT *, {part} AS part FROM {rows} WHERE {unnumbered}) u", same)
-    if not key:
+    if part is None:
         return rows
+    key = _define_overlap(engine, f"(SELECT *, {part} AS part FROM {rows} WHERE {unnumbered}) u", same)
+    if key is None:
+        return rows
+    # Equal rows are numbered within each part, and one is kept for each number, so no part loses a purchase.
     is_repeated = f"{unnumbered} AND hash({key}) IN (SELECT mark FROM in_overlap)"
     columns = ", ".join(engine.columns(rows))
     engine.define(

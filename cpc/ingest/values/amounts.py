@@ -80,7 +80,12 @@ def _decimal_mark(amounts: pl.Series) -> str | None:
     votes = {}
     for mark, other in ((".", ","), (",", ".")):
         this, that = re.escape(mark), re.escape(other)
-        pattern = rf"{this}(\d\d?|\d{{4,}})(\D*$)|{this}\d+[eE][+-]?\d|"
-        pattern += rf"{that}\d{{3}}{this}\d|(\d{{4}}|^\D*0){this}\d|{that}\d{{3}}{that}"
-        votes[mark] = amounts.str.contains(pattern).sum()
+        signs = (
+            rf"{this}(\d\d?|\d{{4,}})(\D*$)",  # 1.5 or 1.5000
+            rf"{this}\d+[eE][+-]?\d",  # 1.500e3
+            rf"{that}\d{{3}}{this}\d",  # 1,000.500
+            rf"(\d{{4}}|^\D*0){this}\d",  # 1000.500 or 0.500
+            rf"{that}\d{{3}}{that}",  # 1,000,000
+        )
+        votes[mark] = amounts.str.contains("|".join(signs)).sum()
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None

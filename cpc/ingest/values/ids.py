@@ -16,6 +16,7 @@ _MAYBE_MASKED = r"(?i)^((x+|visa|master ?card|mc|amex|discover|card|.*ending( in
 _SHORT_MASK = r"(?i)^(\d{0,6}[\W_]*xx|.*ending( in)?)[\W_]*\d{2,3}$"
 _TOLERATED_MERGING = 0.05
 _SPREADSHEET_DIGITS = 15
+_ISSUER_DIGITS = 6  # with which all of an issuer's cards begin
 _JUDGED = 200  # ids of a column whose check digits are tested
 
 
@@ -72,29 +73,24 @@ def bare(column: str) -> pl.Expr:
     return pl.col(column).str.to_lowercase().str.replace_all(r"[\W_]", "").str.replace(r"^0+(.)", "$1")
 
 
-def check_unrounded(ids: pl.DataFrame, role: str, locate: Callable[[str], str]) -> None:
-    """`ids` holds each distinct `id`, and the first `file` that has it."""
-    way_out = f"so different ones now look alike. Export again with the {role} column as text."
+def check_unrounded(ids: pl.DataFrame, role: str, advice: str, locate: Callable[[str], str]) -> None:
+    """Refuse ids that have lost digits. `ids` holds each distinct `id`, and the first `file` that has it."""
+    way_out = f"so different ones now look alike. {advice.format(role=role)}"
     for value in ids.filter(pl.col("id").str.contains(SCIENTIFIC))["id"].sort().head(1):
         raise CpcError(
             f"{locate(value)}: the {role} '{value}' is in scientific notation. A spreadsheet or a float column has "
             f"rounded it, {way_out}"
         )
     digits = pl.col("id").str.extract(rf"(?:^|/)-?([1-9]\d{{{_SPREADSHEET_DIGITS},30}})(?:$|/)")
-    number = pl.col("digits").cast(pl.Int128)
-    spacing = 2.0 ** (number.cast(pl.Float64).log(2).floor() - 52)  # between neighbouring floats
     long = ids.with_columns(digits=digits).drop_nulls("digits")
-    # Each sign of rounding, with the chance that an undamaged id shows it. Ids that all end in 00 show neither.
-    for sign, chance in (
-        (pl.col("digits").str.slice(_SPREADSHEET_DIGITS - 1).str.contains(r"^[1-9]0+$"), pl.lit(0.09)),
-        ((number.cast(pl.Float64).cast(pl.Int128) == number) & (number % 100 != 0), (1 / spacing).clip(upper_bound=1)),
-    ):
+    for sign, chance in _signs_of_rounding(pl.col("digits")):
         counts = (
             long.with_columns(sign=sign, chance=chance)
             .group_by("file")
             .agg(pl.len(), pl.col("sign", "chance").sum(), pl.col("id").filter("sign").min())
         )
         for _, total, observed, expected, value in counts.sort("file").rows():
+            # More ids show the sign than chance explains: by four standard deviations, and by a fifth of all.
             if observed > expected + max(4 * math.sqrt(expected) + 2, 0.2 * total):
                 raise CpcError(
                     f"{locate(value)}: the {role} '{value}' and others have lost their last digits. A spreadsheet "
@@ -102,18 +98,20 @@ def check_unrounded(ids: pl.DataFrame, role: str, locate: Callable[[str], str]) 
                 )
 
 
+def _signs_of_rounding(digits: pl.Expr) -> list[tuple[pl.Expr, pl.Expr]]:
+    """Each sign, with the chance that an undamaged id shows it. Ids that end in 00 by design show neither."""
+    # A spreadsheet keeps 15 digits and writes zeros after them.
+    ends_in_zeros = digits.str.slice(_SPREADSHEET_DIGITS - 1).str.contains(r"^[1-9]0+$")
+    # A float keeps 53 bits, so only one large number in every `spacing` survives being one.
+    number = digits.cast(pl.Int128)
+    is_a_float = (number.cast(pl.Float64).cast(pl.Int128) == number) & (number % 100 != 0)
+    spacing = 2.0 ** (number.cast(pl.Float64).log(2).floor() - 52)
+    return [(ends_in_zeros, pl.lit(0.9 * 0.1)), (is_a_float, (1 / spacing).clip(upper_bound=1))]
+
+
 def check_masks(cards: pl.Series, column: str, locate: Callable[[str], str], notes: list[str]) -> None:
-    """Of n cards spread over s possible masks, a share of about n / s shares its mask with another."""
-    card = pl.col(cards.name)
-    is_masked = card.str.contains(f"{MASKED}|{_SHORT_MASK}") | pl.lit("last" in column.lower())
-    if _are_scattered(cards.filter(cards.str.contains(_MAYBE_MASKED)), len(cards)):
-        is_masked |= card.str.contains(_MAYBE_MASKED)
-    # A card's id may be joined from several columns. Those beside the mask only split the cards into groups.
-    mask = card.str.extract(rf"[^/]*(?:{MASKED})[^/]*", 0).fill_null(card.str.extract("[^/]*$", 0))
-    shown = mask.str.extract(r"(\d+)\D*$").fill_null("").str.replace(r"^\d{6}0{6}(\d{4})$", "$1")
-    is_start = mask.str.starts_with(shown) & (shown.str.len_chars() >= 6)  # the issuer's six digits tell no card
-    digits = pl.when(is_start).then(shown.str.slice(6)).otherwise(shown)
-    masks = cards.to_frame().filter(is_masked).select(card, mask=mask, digits=digits)
+    """Refuse masked card numbers that show too few digits to tell the cards apart."""
+    masks = _masks_among(cards, column)
     if masks.is_empty():
         if _fill_short_range(cards):
             notes.append(
@@ -121,14 +119,7 @@ def check_masks(cards: pl.Series, column: str, locate: Callable[[str], str], not
                 f"different cards are merged: add a column such as the account number, with --card '{column},COLUMN'."
             )
         return
-    beside = card.str.strip_prefix(pl.col("mask")).str.strip_suffix(pl.col("mask"))
-    start = pl.col("mask").str.replace(r"\d+\D*$", "")
-    counts = masks.group_by(beside=beside, start=start).agg(
-        n=pl.len(), room=10.0 ** pl.col("digits").str.len_chars().max()
-    )
-    others = pl.col("n").cast(pl.Float64) - (pl.col("beside") != "").cast(pl.Int32)
-    merged = counts.select((pl.col("n") * others / pl.col("room")).sum()).item()
-    example = masks[cards.name].sort()[0]
+    merged, example = _expected_merged(masks), masks["card"].sort()[0]
     require(
         merged <= _TOLERATED_MERGING * len(masks),
         f"{locate(example)}: card numbers are masked ('{example}'), and {len(masks):,} masks leave too few digits to "
@@ -137,6 +128,34 @@ def check_masks(cards: pl.Series, column: str, locate: Callable[[str], str], not
     )
     if merged >= 2:
         notes.append(f"Card numbers are masked, so about {merged:,.0f} cards may be merged with another.")
+
+
+def _masks_among(cards: pl.Series, column: str) -> pl.DataFrame:
+    """Each masked `card`, the part of it that is the `mask`, and the `digits` of that which vary between cards."""
+    card = pl.col("card")
+    is_masked = card.str.contains(f"{MASKED}|{_SHORT_MASK}") | pl.lit("last" in column.lower())
+    if _are_scattered(cards.filter(cards.str.contains(_MAYBE_MASKED)), len(cards)):
+        is_masked |= card.str.contains(_MAYBE_MASKED)
+    # A card's id may be several columns joined by slashes. The mask is the one that looks so, or else the last.
+    mask = card.str.extract(rf"[^/]*(?:{MASKED})[^/]*", 0).fill_null(card.str.extract("[^/]*$", 0))
+    shown = mask.str.extract(r"(\d+)\D*$").fill_null("").str.replace(r"^\d{6}0{6}(\d{4})$", "$1")
+    begins_with_issuer = mask.str.starts_with(shown) & (shown.str.len_chars() >= _ISSUER_DIGITS)
+    digits = pl.when(begins_with_issuer).then(shown.str.slice(_ISSUER_DIGITS)).otherwise(shown)
+    return cards.to_frame("card").filter(is_masked).select(card, mask=mask, digits=digits)
+
+
+def _expected_merged(masks: pl.DataFrame) -> float:
+    """Of n cards spread over s possible masks, about n * n / s share theirs with another.
+
+    Cards can be confused only if all else in their ids is equal, so each such set is counted apart.
+    """
+    other_columns = pl.col("card").str.strip_prefix(pl.col("mask")).str.strip_suffix(pl.col("mask"))
+    sets = masks.group_by(other_columns=other_columns, start=pl.col("mask").str.replace(r"\d+\D*$", "")).agg(
+        n=pl.len().cast(pl.Float64), possible=10.0 ** pl.col("digits").str.len_chars().max()
+    )
+    # One card alone under its account number has no rival.
+    rivals = pl.when(pl.col("other_columns") == "").then("n").otherwise(pl.col("n") - 1)
+    return sets.select((pl.col("n") * rivals / pl.col("possible")).sum()).item()
 
 
 def _are_scattered(cards: pl.Series, total: int) -> bool:
