@@ -19,7 +19,7 @@ class Links(Result):
 
     Attributes:
         table: A row for each merchant id, the busiest first. Its columns:
-            `merchant`, the id, and its commonest `name`, its `region` and its number of `rows`;
+            `merchant`, the id, its commonest `name`, its `region`, and its numbers of `rows` and `spellings`;
             `same_as`, the id that stands for all that are certainly this merchant;
             `shop`, the id that stands for all that are probably one shop, with the `probability` and the `reason`;
             `brand` and `facilitator`, or null.

@@ -23,7 +23,7 @@ _KNOWN = {
 }
 _KNOWN_PREFIX = rf"^({'|'.join(_KNOWN)})(?:[\s*_:-]+|$)"
 _STARRED_PREFIX = r"^([^*]{1,12}?)\s*\*\s*"
-_LEAST_SELLERS = 8  # fewer may be one firm's services, such as UBER *TRIP and UBER *EATS
+LEAST_SELLERS = 8  # fewer may be one firm's services, such as UBER *TRIP and UBER *EATS
 
 
 def is_only_prefix(name: pl.Expr) -> pl.Expr:
@@ -53,4 +53,4 @@ def _prefixes_of_many_sellers(names: pl.DataFrame) -> pl.Series:
     prefixes = starred.group_by("starred").agg(
         sellers=pl.col("seller").drop_nulls().n_unique(), worded=pl.col("seller").is_not_null().mean()
     )
-    return prefixes.filter(pl.col("sellers") >= _LEAST_SELLERS, pl.col("worded") > 0.5)["starred"]
+    return prefixes.filter(pl.col("sellers") >= LEAST_SELLERS, pl.col("worded") > 0.5)["starred"]

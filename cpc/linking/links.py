@@ -5,7 +5,7 @@ import polars as pl
 from cpc.engine.base import Engine
 from cpc.linking.queries import list_merchants, may_have_names
 lazy from cpc.linking.brands import find_brands
-lazy from cpc.linking.facilitators import is_only_prefix
+lazy from cpc.linking.facilitators import LEAST_SELLERS, is_only_prefix
 lazy from cpc.linking.order_numbers import ORDER_NUMBER, shown_name, stems_of_names
 lazy from cpc.linking.shops import link_shops
 lazy from cpc.linking.spelling import name_parts, spaced
@@ -22,6 +22,7 @@ def find_links(engine: Engine) -> pl.DataFrame:
     Columns:
         merchant: the id, in the type that `transactions` has.
         name, region, rows: its commonest name, its place, and how many rows it has.
+        spellings: how many combinations of name, place and category it has.
         same_as: the id that stands for all ids that are certainly this merchant, such as names that differ only by
             an order number. It is the merchant's own id if there are no others.
         shop: the id that stands for all ids that are probably one shop. Ids with one `same_as` have one `shop`.
@@ -63,6 +64,7 @@ def links_of_all(engine: Engine) -> pl.DataFrame:
     )
     del merchants, heads  # a million names take hundreds of megabytes
     links = ids.join(linked, on="same_as", how="left", maintain_order="left")
+    links = links.cast({"spellings": pl.Int64})
     return links.with_columns(reason=pl.coalesce("reason", "shop_reason")).select(no_links(engine).columns)
 
 
@@ -75,6 +77,7 @@ def no_links(engine: Engine) -> pl.DataFrame:
             "name": pl.String,
             "region": pl.String,
             "rows": pl.Int64,
+            "spellings": pl.Int64,
             "same_as": id_type,
             "shop": id_type,
             "probability": pl.Float64,
@@ -85,8 +88,24 @@ def no_links(engine: Engine) -> pl.DataFrame:
     )
 
 
+def shared_id_notes(links: pl.DataFrame) -> list[str]:
+    """A warning where a facilitator's sellers share one id, since an id is never split."""
+    has_sellers = pl.col("spellings").is_between(LEAST_SELLERS, pl.col("rows") / 2)  # more would be order numbers
+    shared = links.filter(pl.col("facilitator").is_not_null(), has_sellers)
+    if shared.is_empty():
+        return []
+    merchant, facilitator, spellings = shared.select("merchant", "facilitator", "spellings").row(0)
+    return [
+        f"The merchant id {merchant} has {spellings:,} names under the payment facilitator {facilitator}. They were "
+        "weighed together, so a leak at one seller could be missed. To weigh each name alone, run again with the name "
+        "column as --merchant."
+    ]
+
+
 def _unlinked(engine: Engine, ids: pl.DataFrame) -> pl.DataFrame:
-    alone = ids.select("merchant", "name", "region", "rows", same_as="merchant", shop="merchant", probability=1.0)
+    alone = ids.select(
+        "merchant", "name", "region", "rows", "spellings", same_as="merchant", shop="merchant", probability=1.0
+    )
     return pl.concat([no_links(engine), alone], how="diagonal_relaxed")
 
 

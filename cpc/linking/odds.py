@@ -45,6 +45,8 @@ _HANDOVER_OVERLAP_DAYS = 3  # the old id's last purchases may be posted late
 _HANDOVER_GAP_DAYS = 7
 _HANDOVER_GAP_VISITS = 5
 _MOST_HANDOVER_FACTOR = 100.0  # now and then a shop does close just as another opens
+_SEAMLESS_RATES = 1.5  # the most that a shop's purchases a day differ by under its two ids
+SOLE_SUCCESSOR_FACTOR = 10.0  # a new shop seldom starts on the day and at the very rate at which the only other stopped
 
 _UNRELATED_OVERLAP = 0.15  # the least that two shops share, as a part of what one shop's two ids would
 _BUSY_CARDS = 2.0  # busy cards go everywhere, so shops share more customers than if all cards were alike
@@ -52,12 +54,13 @@ _SHAPE_IF_ONE, _SHAPE_IF_TWO = 6.0, 1.0  # gamma shapes: one shop's overlap is f
 MOST_CUSTOMER_FACTOR = 100.0
 
 
-def with_rivals(merchants: pl.DataFrame, wanted: pl.Series) -> pl.DataFrame:
+def with_rivals(merchants: pl.DataFrame, wanted: pl.Series, names_are_ids: bool) -> pl.DataFrame:
     """The `wanted` rows, with how many other merchants each could be taken for. The more, the less a match says.
 
-    `namesakes` have the same letters, and `extensions` begin with them. Those in other places count for half. Names
-    made of common words count their expected chance namesakes too, scaled so that where those dominate, the odds of
-    equal names are P(a shop has a second id) / E(namesakes by chance).
+    `namesakes` have the same letters, `stores` are their different store numbers, and `extensions` begin with those
+    letters. Merchants in other places count for half. Names made of common words count their expected chance
+    namesakes too, scaled so that where those dominate, the odds of equal names are
+    P(a shop has a second id) / E(namesakes by chance).
     """
     counts = merchants.select(local=count_alike("place", "letters_rank"), all=count_alike("letters_rank"))[wanted]
     distant = (counts["all"] - counts["local"]).clip(upper_bound=_DISTANT_NAMESAKES) / 2
@@ -67,8 +70,14 @@ def with_rivals(merchants: pl.DataFrame, wanted: pl.Series) -> pl.DataFrame:
     ordered = merchants.select("place", "letters_rank", key=key).sort("place", "letters_rank")["key"]
     keys = merchants[wanted].select(key).to_series()
     extensions = ordered.search_sorted(keys + "\U0010ffff") - ordered.search_sorted(keys) - 1
-    return merchants[wanted].with_columns(
-        namesakes=counts["local"] - 1 + distant + by_chance, extensions=extensions + distant + by_chance
+    rivals = merchants[wanted].with_columns(local=counts["local"], elsewhere=distant + by_chance)
+    # Where names serve as ids, a namesake is another shop only if it has another store number.
+    stores = pl.col("store").drop_nulls().n_unique().over("place", "letters_rank")
+    local = stores if names_are_ids else pl.col("local") - 1
+    return rivals.with_columns(
+        namesakes=local + pl.col("elsewhere"),
+        stores=stores + pl.col("elsewhere"),
+        extensions=extensions + pl.col("elsewhere"),
     )
 
 
@@ -84,6 +93,7 @@ def odds_before_customers(a: pl.DataFrame, b: pl.DataFrame) -> pl.DataFrame:
         odds=pl.when(is_possible).then(odds * _place_and_category_factor() * pl.col("handover")).otherwise(0.0),
         likeness=likeness,
         is_handover=pl.col("handover") > 2,
+        is_seamless=pl.lit(pl.Series(_is_seamless(a, b))),
     )
 
 
@@ -119,7 +129,7 @@ def _name_odds() -> tuple[pl.Expr, pl.Expr]:
         (same_letters & one_begins_other(store_a, store_b), _NUMBER_CUT_SHORT, alone),
         (store_a != store_b, _UNLIKE, alone),
         (same_letters & store_a.is_null() & store_b.is_null(), _SAME, namesakes),
-        (same_letters, _ONE_NUMBERED, namesakes),
+        (same_letters, _ONE_NUMBERED, _of_shorter("stores")),
         (is_start & is_long & (stops_within_word | _of_shorter("is_cut")), _CUT_SHORT, extensions),
         (is_start, _LONGER, extensions),
         (pl.col("is_similar"), _SIMILAR, namesakes),
@@ -151,6 +161,15 @@ def _handover_factor(a: pl.DataFrame, b: pl.DataFrame) -> Array:
     )
     by_chance = np.exp(gammaln(m + 1) + gammaln(n + 1) - gammaln(m + n + 1)) * (m + n + 1)
     return np.where(is_handover, np.maximum(1, 1 / (by_chance + 1 / _MOST_HANDOVER_FACTOR)), 1.0)
+
+
+def _is_seamless(a: pl.DataFrame, b: pl.DataFrame) -> Array:
+    """Whether one id's purchases follow the other's with no unusual pause, and at about the same rate."""
+    (first_a, last_a, _), (first_b, last_b, _) = _days_and_visits(a), _days_and_visits(b)
+    rates = a["rows"].to_numpy() / (last_a - first_a + 1), b["rows"].to_numpy() / (last_b - first_b + 1)
+    slower, faster = np.minimum(*rates), np.maximum(*rates)
+    pause = np.maximum(first_a, first_b) - np.minimum(last_a, last_b) - 1
+    return (pause * slower <= _HANDOVER_GAP_VISITS) & (faster <= _SEAMLESS_RATES * slower)
 
 
 def _days_and_visits(merchants: pl.DataFrame) -> tuple[Array, Array, Array]:

@@ -55,11 +55,9 @@ def list_merchants(engine: Engine) -> pl.DataFrame:
                 SELECT merchant, {", ".join(labels)}, CAST(sum(n) OVER id AS BIGINT) AS n,
                        min(first_day) OVER id AS first_day, max(last_day) OVER id AS last_day,
                        has_one_card AND count(*) OVER id = 1 AS has_one_card, count(*) OVER id AS spellings,
-                       row_number() OVER id AS position
-                FROM spellings
-                WINDOW id AS (
-                    PARTITION BY merchant ORDER BY name IS NULL, n DESC, {", ".join(labels)}
-                    ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING))
+                       row_number() OVER (
+                           PARTITION BY merchant ORDER BY name IS NULL, n DESC, {", ".join(labels)}) AS position
+                FROM spellings WINDOW id AS (PARTITION BY merchant))
             SELECT merchant, {", ".join(labels)}, n, first_day, last_day, has_one_card, spellings
             FROM ranked WHERE position = 1"""
     merchants = engine.query(f"SELECT * FROM ({sql}) m ORDER BY n DESC, merchant", "Listing the merchants")

@@ -7,7 +7,14 @@ import polars as pl
 
 from cpc.engine.base import Engine
 from cpc.linking.candidates import PAIRS_AT_ONCE, candidate_pairs
-from cpc.linking.odds import LEAST_ROWS, MOST_CUSTOMER_FACTOR, customer_factor, odds_before_customers, with_rivals
+from cpc.linking.odds import (
+    LEAST_ROWS,
+    MOST_CUSTOMER_FACTOR,
+    SOLE_SUCCESSOR_FACTOR,
+    customer_factor,
+    odds_before_customers,
+    with_rivals,
+)
 from cpc.linking.queries import compare_customers, count_cards
 
 _LEAST_PROBABILITY = 0.5
@@ -39,15 +46,16 @@ def link_shops(engine: Engine, merchants: pl.DataFrame) -> pl.DataFrame:
 
     `merchants` has the columns of `list_merchants` and `name_parts`, and each row's `number`.
     """
-    pairs = _with_customers(engine, merchants, _plausible_pairs(merchants))
+    pairs = _plausible_pairs(merchants, names_are_ids="name" not in engine.columns("transactions"))
+    pairs = _with_customers(engine, merchants, _with_sole_successors(pairs))
     return _join(merchants, pairs.with_columns(probability=pl.col("odds") / (1 + pl.col("odds"))))
 
 
-def _plausible_pairs(merchants: pl.DataFrame) -> pl.DataFrame:
+def _plausible_pairs(merchants: pl.DataFrame, names_are_ids: bool) -> pl.DataFrame:
     """The candidates that their customers could still make into a link."""
     candidates = candidate_pairs(merchants)
     paired = pl.concat([candidates["a"], candidates["b"]]).unique().sort()
-    compared = with_rivals(merchants.select(_COMPARED), paired)
+    compared = with_rivals(merchants.select(_COMPARED), paired, names_are_ids)
     plausible = []
     for start in range(0, len(candidates) + 1, PAIRS_AT_ONCE):
         pairs = candidates.slice(start, PAIRS_AT_ONCE)
@@ -57,6 +65,15 @@ def _plausible_pairs(merchants: pl.DataFrame) -> pl.DataFrame:
         best_factor = pl.when(has_customers).then(MOST_CUSTOMER_FACTOR).otherwise(1.0)
         plausible.append(pairs.filter(pl.col("odds") * best_factor > 1))
     return pl.concat(plausible)
+
+
+def _with_sole_successors(pairs: pl.DataFrame) -> pl.DataFrame:
+    """Raise the odds where an id carries on seamlessly from another, and neither has any other such partner."""
+    handovers = pairs.filter("is_handover")
+    ids = pl.concat([handovers["a"], handovers["b"]])
+    has_one = pl.col("a", "b").is_in(ids.filter(ids.is_unique()).implode())
+    is_sole = pl.all_horizontal(has_one, "is_handover", "is_seamless")
+    return pairs.with_columns(pl.col("odds") * pl.when(is_sole).then(SOLE_SUCCESSOR_FACTOR).otherwise(1.0))
 
 
 def _with_customers(engine: Engine, merchants: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
@@ -99,8 +116,8 @@ def _overlaps(engine: Engine, merchants: pl.DataFrame, pairs: pl.DataFrame) -> p
 def _join(merchants: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     """Take the likeliest links first, and skip those that would tie together shops that are known to differ.
 
-    An id may reach its shop's busiest through others. Its probability is the product of the links on the way, and it
-    stays alone if that makes it less likely than not.
+    An id may reach its shop's busiest through others. Those links rest on much the same evidence, so its probability
+    is that of the weakest, and not their product.
     """
     links = pairs.filter(pl.col("probability") > _LEAST_PROBABILITY)
     links = links.sort(["probability", "a", "b"], descending=[True, False, False])
@@ -113,26 +130,22 @@ def _join(merchants: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     parent, probability = np.arange(len(merchants)), np.ones(len(merchants))
     reasons = np.full(len(merchants), None)
 
-    def head_of(merchant: int) -> tuple[int, float]:
-        """The busiest id that it is linked to so far, and the probability of that."""
-        product = 1.0
+    def head_of(merchant: int) -> int:
+        """The busiest id that it is linked to so far."""
         while parent[merchant] != merchant:
-            merchant, product = int(parent[merchant]), product * probability[merchant]
-        return merchant, product
+            merchant = int(parent[merchant])
+        return merchant
 
     for a, b, link_probability, reason in links.select("a", "b", "probability", "reason").iter_rows():
-        (head, to_head), (other, to_other) = sorted((head_of(a), head_of(b)))
-        between_heads = to_head * link_probability * to_other
-        if head == other or (head, other) in apart or between_heads <= _LEAST_PROBABILITY:
+        head, other = sorted((head_of(a), head_of(b)))
+        if head == other or (head, other) in apart:
             continue
         if _are_two_shops(own[a], own[b], fullest[head], fullest[other]):
             continue
-        parent[other], probability[other], reasons[other] = head, between_heads, reason
+        parent[other], probability[other], reasons[other] = head, link_probability, reason
         fullest[head] = _Name(*(max(both, key=len) for both in zip(fullest[head], fullest[other], strict=True)))
     while (parent[parent] != parent).any():
-        parent, probability = parent[parent], probability * probability[parent]
-    unlikely = np.flatnonzero(probability <= _LEAST_PROBABILITY)
-    parent[unlikely], probability[unlikely], reasons[unlikely] = unlikely, 1.0, None
+        parent, probability = parent[parent], np.minimum(probability, probability[parent])
     return pl.DataFrame(
         {"shop": parent, "probability": probability, "reason": pl.Series(reasons.tolist(), dtype=pl.String)}
     )

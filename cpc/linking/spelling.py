@@ -9,7 +9,11 @@ _WEB_END = r"[. ](COM|NET|ORG|CO[. ]UK|ORG[. ]UK|GOV[. ]UK)\b|\.(CO?|CO\.U)$"
 _LEGAL_FORM = r" (LTD|LIMITED|LLC|LLP|INC|PLC|CORP|GMBH|PTY)\b| (LL?|LT|LIM|LIMI|LIMIT|LIMITE)$"
 _PHONE = r"\d{3}[-. ]\d{3}[-. ]?\d{4}"
 _STORE_NUMBERS = (r"\D(\d{3,})", r"\D(\d+)")
-_ABBREVIATIONS = {r"^AMZN?\b": "AMAZON", r"^WM SUPERC\w*": "WALMART"}  # that no rule of spelling would find
+_RESPELLINGS = {
+    r"^AMZN?\b": "AMAZON",
+    r"^WM SUPERC\w*": "WALMART",
+    r"([A-Z]{2}[A-RT-Z]) S\b": "${1}S",  # JOE S DINER has a space for its apostrophe
+}
 _LEAST_WIDTH = 10
 _NOT_A_PLACE = r"\d{7}"  # web shops often give a phone number as their city
 
@@ -18,7 +22,7 @@ def name_parts(merchants: pl.DataFrame) -> pl.DataFrame:
     """For each merchant, in order:
 
     facilitator: its prefix, or null.
-    words: the rest of the name in capitals, without accents, punctuation, legal form or web address.
+    words: the rest of the name in capitals, without accents, punctuation, legal form, web address or town.
     letters: those words run together, without their numbers.
     letters_rank: their place in alphabetical order, which is quicker to sort and compare.
     store: its store number, without leading zeros, or null.
@@ -32,8 +36,10 @@ def name_parts(merchants: pl.DataFrame) -> pl.DataFrame:
         .pipe(spaced)
     )
     parts = split_facilitators(capitals).select("facilitator", words=words)
-    for pattern, in_full in _ABBREVIATIONS.items():
-        parts = parts.with_columns(pl.col("words").str.replace(pattern, in_full))
+    for pattern, respelled in _RESPELLINGS.items():
+        parts = parts.with_columns(pl.col("words").str.replace(pattern, respelled))
+    if merchants["region"].count():
+        parts = parts.with_columns(words=_without_town(parts["words"], merchants["region"]))
     letters = pl.col("words").str.replace_all(r"\d+", "").str.replace_all(" ", "", literal=True)
     return parts.with_columns(letters=letters.replace("", None)).with_columns(
         letters_rank=pl.col("letters").rank("dense"),
@@ -55,6 +61,17 @@ def one_begins_other(first: pl.Expr, second: pl.Expr) -> pl.Expr:
 def count_alike(*columns: str) -> pl.Expr:
     """For each row, the number of rows that equal it in these columns. Counting hashes is twice as quick as text."""
     return pl.len().over(pl.struct(columns).hash())
+
+
+def _without_town(words: pl.Series, regions: pl.Series) -> pl.Series:
+    """A name may end with the merchant's own town, and perhaps a state: JOES DINER ALBANY OR."""
+    written = regions.drop_nulls().unique()
+    plain = written.to_frame("town").select(" " + spaced(pl.col("town").str.to_uppercase())).to_series()
+    names = pl.DataFrame({"words": words, "town": regions.replace_strict(written, plain, default=None)})
+    name, town = pl.col("words"), pl.col("town")
+    without_state = name.str.replace(r" [A-Z]{2}$", "")
+    shortened = (pl.when(text.str.ends_with(town)).then(text.str.strip_suffix(town)) for text in (name, without_state))
+    return names.select(pl.coalesce(*shortened, name)).to_series()
 
 
 def _fill_their_field(names: pl.Series) -> pl.Series:

@@ -4,6 +4,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import cpc
+from cpc.linking.links import shared_id_notes
 from cpc.linking.odds import customer_factor
 from tests.linking.towns import links_of, members, purchases, shops_in, town
 
@@ -49,6 +50,21 @@ def test_a_name_cut_short_does_not_join_two_longer_ones():
     names = {"a": "HOLIDAY INN EXPRESS", "b": "HOLIDAY INN ELSTREE", "c": "HOLIDAY INN E"}
     (shop,) = shops_in(links_of(town(*(purchases(*entry) for entry in names.items()))))
     assert shop in ({"a", "c"}, {"b", "c"})
+
+
+def test_five_spellings_of_a_shop_whose_customers_shop_everywhere():
+    names = ["JOE'S DINER", "JOES DINER SALEM OR", "TST* JOES DINER", "Joe's Diner LLC", "JOE S DINER 0012"]
+    rows = town(*(purchases(name, name, range(700), rows=300 + n) for n, name in enumerate(names)))
+    links = links_of(rows.with_columns(merchant="name").drop("name"))
+    assert shops_in(links) == {frozenset(names)}
+    assert not links["brand"].count()
+
+
+def test_a_new_name_is_linked_to_a_sole_predecessor_but_not_to_one_of_several():
+    everyone = {"cards": range(2_000), "rows": 600}
+    pair = purchases("a", "OAKGEAR", **BEFORE, **everyone), purchases("b", "OG OUTDOOR", **AFTER, **everyone)
+    assert shops_in(links_of(town(*pair))) == {frozenset("ab")}
+    assert not shops_in(links_of(town(*pair, purchases("c", "FERN SUPPLY", **BEFORE, **everyone))))
 
 
 def test_brands_and_facilitators():
@@ -117,3 +133,9 @@ def test_real_names(shared):
     assert {brand[name] for name in brand if name.startswith("asda ")} == {"ASDA"}
     sellers = links.filter(facilitator="PAYPAL")
     assert sellers["shop"].n_unique() > 0.98 * len(sellers) > 900
+
+
+def test_sellers_that_share_an_id_are_pointed_out():
+    sellers = [purchases("PP1", f"PAYPAL *SELLER {letter}") for letter in "ABCDEFGH"]
+    assert "PP1 has 8 names" in shared_id_notes(links_of(town(*sellers)))[0]
+    assert not shared_id_notes(links_of(town(*sellers[:2])))

@@ -15,7 +15,7 @@ from cpc.detection.scan.data.timeline import Timeline
 from cpc.engine.base import Engine
 from cpc.errors import require
 from cpc.ingest.period import period_of
-from cpc.linking.links import find_links
+from cpc.linking.links import find_links, shared_id_notes
 from cpc.tables import DAY_MICROSECONDS, to_date
 
 MAX_SITES, MAX_CARDS = 2**24, 2**26  # so that a site, a tick and a card's risk interval fit in one 64-bit sort key
@@ -51,7 +51,8 @@ class Portfolio:
         modes = read_modes(units["entry_mode"].drop_nulls().unique().cast(pl.String).sort().to_list())
         units = _numbered(units.drop_nulls("merchant"), timeline, [*queries.unit_keys, *queries.groups])
         units = units.with_columns(mode=_mode(modes))
-        sites = Sites.of(units, find_links(engine), queries.groups)
+        links = find_links(engine)
+        sites = Sites.of(units, links, queries.groups)
 
         cards = queries.cards([value for value, mode in modes.items() if mode in REMOTE])
         # An export of declined rows alone has no approved card to tell guesses from.
@@ -77,9 +78,8 @@ class Portfolio:
             .sort("card", "moment", "amount", "shop", "mode", "currency", "report_days")
         )
         today = timeline.ticks_of(None, to_date(last_day))[1]
-        return cls(
-            queries, timeline, today, cards, guessed, units, sites, frauds, [within.note] if within.is_shorter else []
-        )
+        notes = [within.note] if within.is_shorter else []
+        return cls(queries, timeline, today, cards, guessed, units, sites, frauds, [*notes, *shared_id_notes(links)])
 
     def with_reissued(self, reissued: dict[str, date]) -> Portfolio:
         """`cards` gains `replaced`, the tick after which a card can see no fraud, so that it is no sign against a leak.
