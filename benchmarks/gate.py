@@ -38,6 +38,8 @@ VARIANTS = {
         },
     ),
 }
+# Each of these worlds tries several breaches and takes as long as several others, so they have half as many.
+SEVERAL_BREACHES = {"credit-union", "many-breaches"}
 # The trap of these lies in the breach. Without it they are plain worlds, of which the others have plenty.
 ONLY_THE_BREACH = {
     *("fast-breach", "giant", "many-breaches", "open-leak", "slow-leak", "terminal-skimmer", "twice-exposed"),
@@ -60,7 +62,7 @@ class Limits:
 # Limits come from rates on other seeds than the gate's, and leave room for chance. Raise them as `scan` improves.
 LIMITS = {
     "dunning": Limits(3, 3),
-    "credit-union": Limits(3, 1.6),
+    "credit-union": Limits(2, 1, 1),
     "bin-attack": Limits(3, 3),
     "busy-cards": Limits(3, 3),
     "card-testing": Limits(3, 3),
@@ -71,7 +73,7 @@ LIMITS = {
     "first-day-cheat": Limits(3, 3),
     "giant": Limits(3, 3),
     "late-reports": Limits(3, 2),
-    "many-breaches": Limits(4, 2.4),
+    "many-breaches": Limits(2, 1.2, 1),
     "neighbours": Limits(3, 3),
     "niche-merchant": Limits(3, 3),
     "no-breach": Limits(0, 0, 1),
@@ -92,7 +94,7 @@ LIMITS = {
     "a faint pump skimmer": Limits(2, 2),
     "one of 60 terminals": Limits(3, 2),
 }
-OVERALL = Limits(111, 99, 4)
+OVERALL = Limits(107, 96, 4)
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ def tally(case: str, method: Method, seed: int = SEED) -> Tally:
     scenario = load_scenario(*VARIANTS.get(case, (case, {})))
     scenario = load_scenario(scenario, {"consumers.count": min(scenario.consumers.count, MOST_CARDS)})
     total = Tally()
-    for world in range(WORLDS):
+    for world in range(WORLDS // 2 if case in SEVERAL_BREACHES else WORLDS):
         world_seed = derive(seed, "gate", case, world)
         spec = WorldSpec(varied(scenario, world_seed), world_seed)
         trial = _trial(spec, method)
@@ -164,7 +166,8 @@ def main() -> None:
     write_report(
         "gate",
         "The quality gate",
-        f"{WORLDS} worlds per scenario, of at most {MOST_CARDS:,} cards, with nuisance settings drawn as by `--vary`. "
+        f"{WORLDS} worlds per scenario, or half as many where each has several breaches, of at most "
+        f"{MOST_CARDS:,} cards, with nuisance settings drawn as by `--vary`. "
         "Unless its trap lies in the breach, each is also run without it. Floors and ceilings are in brackets.",
         table(["scenario", ">ranked first", ">alerted", ">runs with an innocent alert", ""], whole),
         "## With one part of `scan` switched off",

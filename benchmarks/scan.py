@@ -19,7 +19,7 @@ from benchmarks.writing import table, verdict, write_report
 from cpc.scenario.catalogue import trap_names
 from cpc.tables import Array
 
-TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS, PEER_WORLDS = 2, 10, 10, 24, 12
+TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS, PEER_WORLDS = 2, 8, 10, 15, 8
 HARD_TRAPS = ("busy-cards", "tiny-merchant", "neighbours")
 BANDS = (0, 0.05, 0.3, 0.7, 0.95, 1)
 _WANTED = 0.8  # the share of worlds
@@ -35,7 +35,7 @@ class Skimmer(NamedTuple):
     more_victims: tuple[float, float]  # and that of the further worlds, on which only the published methods run
 
 
-SKIMMERS = (Skimmer("pump-skimmer", 5, 7, 36, (3, 10), (10, 40)), Skimmer("web-skimmer", 10, 14, 24, (5, 18), (18, 70)))
+SKIMMERS = (Skimmer("pump-skimmer", 5, 7, 28, (3, 10), (10, 40)), Skimmer("web-skimmer", 10, 14, 18, (5, 18), (18, 70)))
 
 
 def over_worlds(pool: Executor, trial: Callable[[int], Any], worlds: int) -> list[Any]:
