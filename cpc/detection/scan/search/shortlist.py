@@ -8,6 +8,7 @@ from cpc.tables import Array
 
 _FAR_BEHIND = 0.2  # of the best score
 _CLEAR_LEAK = 8.0  # a rough score
+_NEARLY_PROMISING = -1.0
 _SEVERAL_SHOPS, _MORE_THAN_DUE = 3, 3.0  # a group's shops among the best: at least so many, and so many times its due
 _BRANDS = 3  # and facilitators, that are weighed although they are not promising
 # The rows of one unpromising group, and of all. In a larger group, a leak that faint can't be told by any fit.
@@ -42,7 +43,11 @@ def underrated_sites(sites: Sites, scores: Array, listed: Array, budget: Budget)
     groups = order[(sites.are("group") & is_left)[order]]
     is_named = np.isin(sites.column("level")[groups], FROM_NAMES)
     best_groups = np.concatenate([groups[is_named][:_BRANDS], groups[~is_named][: budget.groups]])
+    # A large group that is not promising is still weighed if it leads all groups, with about even odds.
+    leader = order[(sites.are("group") & (scores > _NEARLY_PROMISING))[order]][:1]
+    leader = leader[~_waiting_groups(sites, scores, listed)[leader]]
     return [
+        *_within(leader, rows, _GROUP_ROWS),
         *_within(largest, rows, budget.unpromising_rows),
         *_within(next_best, rows, budget.unpromising_rows),
         *_within(of_suspects[~listed[of_suspects]], rows, budget.unpromising_rows),
