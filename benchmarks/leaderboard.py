@@ -46,10 +46,10 @@ def train() -> Screening:
 
 
 def main(trained: Screening) -> None:
-    boosted, options = trained.tuned["boosted"], {"seed": SEED, "false_alerts": False}
+    boosted = trained.tuned["boosted"]
     methods = [*BUILT_IN, ROOT / "benchmarks" / "breachradar.py", boosted]
-    faint = cpc.screen(faint_scenarios(), ["scan", boosted], worlds=FAINT_WORLDS, vary=True, **options)
-    suite = cpc.screen([capped(name) for name in SUITE], methods, worlds=WORLDS, **options)
+    faint = cpc.screen(faint_scenarios(), ["scan", boosted], worlds=FAINT_WORLDS, vary=True, seed=SEED)
+    suite = cpc.screen([capped(name) for name in SUITE], methods, worlds=WORLDS, seed=SEED, false_alerts=False)
     (ROOT / "reports" / "leaderboard.html").write_text(suite.report(), encoding="utf-8")
     behind = suite.results.filter("clearly_behind", method="scan")["scenario"]
     write_report(
@@ -69,7 +69,7 @@ def main(trained: Screening) -> None:
         f"Scenarios in which another method is clearly ahead of `scan`: {', '.join(behind) or 'none'}.",
         "## Faint breaches",
         f"{FAINT_WORLDS} worlds each, with `--vary`. The gap is the leader's top-1 rate less the method's, on the same "
-        "worlds. Intervals are 95%.",
+        "worlds. Intervals are 95%. False alerts are those in the same worlds without their breach.",
         _faint(faint),
         "## How the trees were tuned",
         f"They learned from {TRAINING_WORLDS} worlds, drawn with `--vary` from the scenarios above. The best of "
@@ -97,11 +97,13 @@ def _faint(result: Screening) -> str:
             row["method"],
             tables.ranged(row["top1"]),
             tables.ranged(row["behind_leader"]),
-            *(tables.mean(row[name], ".0%") for name in ("alerted", "innocent_alert")),
+            *(tables.mean(row[name], ".0%") for name in ("alerted", "innocent_alert", "false_alerts")),
         ]
         for row in result.leaderboard.results
     ]
-    return table(["scenario", ">victims", "method", ">top-1", ">gap", ">alerted", ">innocent alerts"], rows)
+    return table(
+        ["scenario", ">victims", "method", ">top-1", ">gap", ">alerted", ">innocent alerts", ">false alerts"], rows
+    )
 
 
 if __name__ == "__main__":
