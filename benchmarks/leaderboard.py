@@ -1,11 +1,14 @@
 """All built-in methods, BreachRadar and the boosted trees on the whole suite, and the best two on faint breaches."""
 
+import pickle
+
 import polars as pl
 
 import cpc
 from benchmarks.writing import ROOT, SEED, table, verdict, write_report
 from cpc.api.screening import Screening
 from cpc.detection.methods import BUILT_IN
+from cpc.detection.protocol import Method
 from cpc.report import tables
 from cpc.scenario.catalogue import trap_names
 from cpc.scenario.loading import load_scenario
@@ -75,7 +78,18 @@ def main(trained: Screening) -> None:
         f"They learned from {TRAINING_WORLDS} worlds, drawn with `--vary` from the scenarios above. The best of "
         f"{len(trained.tuning)} settings was chosen on {TUNING_WORLDS} more. None of those worlds is scored above.",
         table(*tables.tuning_table(trained.leaderboard)),
+        "The features that the chosen trees rely on most. `llr_21_days` is the excess of victims in a merchant's worst "
+        "21 days. Most of these scenarios leak for just that long, so the trees have an advantage here that they "
+        "would not have on other data.",
+        _importance(boosted),
     )
+
+
+def _importance(boosted: Method) -> str:
+    model = pickle.loads(boosted.run.model)
+    gains = model.feature_importance("gain")
+    ranked = sorted(zip(gains / gains.sum(), model.feature_name(), strict=True), reverse=True)
+    return table(["feature", ">share of the gain"], [[f"`{name}`", f"{share:.0%}"] for share, name in ranked[:5]])
 
 
 def _overall(results: pl.DataFrame) -> str:
