@@ -1,5 +1,6 @@
 """cpc.screen"""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from cpc import defaults
-from cpc.api.inputs import InputOptions, Source, compute_from, described, open_input
+from cpc.api.inputs import ComputeOptions, InputOptions, Source, compute_from, described, open_input
 from cpc.api.results import ReportedResult, run_record
 from cpc.detection.methods import BUILT_IN, MethodSource
 from cpc.detection.protocol import Method
@@ -134,8 +135,11 @@ def screen(
         out: A folder for the report and the tables. A run with the same folder resumes.
         **options: Where it runs, and the columns and formats of `background` or `data`, as in docs/input.md.
     """
+    arguments.check_names(options, [*inspect.signature(screen).parameters, *InputOptions.__annotations__])
     arguments.check_numbers(worlds=worlds, training_worlds=training_worlds, tuning_worlds=tuning_worlds, seed=seed)
-    arguments.check_numbers(victims=victims, confidence=confidence, top_k=top_k, timeout=timeout)
+    arguments.check_numbers(
+        victims=victims, confidence=confidence, top_k=top_k, timeout=timeout, threads=options.get("threads")
+    )
     arguments.check_numbers(vary=vary, race=race, as_of=as_of, false_alerts=false_alerts)
     arguments.check_path("out", out)
     overrides, sweep = arguments.checked_overrides(overrides), arguments.checked_sweep(sweep)
@@ -148,6 +152,13 @@ def screen(
     )
     require(variants or data is not None, "Name a scenario, such as issuer, or give --data and --confirmed.")
     require(data is None or background is None, "--data and --background can't be used in one run. Make two.")
+    require(victims is None or "victims" not in sweep, "Give --victims or a sweep of victims, not both.")
+    if data is None and background is None:
+        for name, value in options.items():
+            require(
+                not value or name in ComputeOptions.__annotations__,
+                f"--{name.replace('_', '-')} says how to read --data or --background, and neither was given.",
+            )
     require(timeout is None or timeout > 0, f"--timeout is {timeout}; give a number of seconds above 0.")
     if worlds is None:
         worlds = defaults.RACED_WORLDS if race else defaults.SCREENED_WORLDS

@@ -62,6 +62,8 @@ def _method_of(candidate: Candidate, name: str | None) -> Method:
 
 def _installed_method(name: str, grid: Grid) -> Candidate:
     entries = installed("cpc.methods")
+    if "," in name and all(part.strip() in BUILT_IN for part in name.split(",")):
+        raise CpcError(f"'{name[:60]}' names several methods. Repeat --method for each, or in Python give a list.")
     if name not in entries:
         raise CpcError(
             f"Unknown method '{name[:60]}'. {suggestion(name, [*BUILT_IN, *entries])} "

@@ -154,23 +154,36 @@ class Method:
         return bool(self.source)
 
 
+def _with_suspects_types(scores: pl.DataFrame, method: str) -> pl.DataFrame:
+    ids = scores["merchant"]
+    if ids.dtype.is_float() and (ids.fill_nan(None) == ids.round()).all():  # numpy and pandas turn 12 into 12.0
+        scores = scores.with_columns(ids.cast(pl.Int128, strict=False))
+    for name in (name for name in SUSPECTS if name in scores.columns):
+        try:
+            scores = scores.with_columns(scores[name].cast(SUSPECTS[name]))
+        except pl.exceptions.PolarsError:
+            found, wanted = scores[name].dtype, SUSPECTS[name]
+            raise CpcError(f"{method} returned '{name}' with the wrong type: {found}, not {wanted}.") from None
+    return conform(scores, SUSPECTS)
+
+
 def ranked(scores: object, method: str) -> pl.DataFrame:
     """A method's table as suspects, best first. Equal scores keep the order of their ids."""
     if isinstance(scores, pl.LazyFrame):
         scores = scores.collect()
     if not isinstance(scores, pl.DataFrame):
-        raise CpcError(f"{method} returned a {type(scores).__name__}. Return a polars DataFrame of merchant, score.")
+        kind = type(scores).__name__
+        raise CpcError(f"{method} returned a value of type {kind}. Return a polars DataFrame of merchant, score.")
     for column in ("merchant", "score"):
         require(column in scores.columns, f"{method} returned no '{column}' column, only: {', '.join(scores.columns)}.")
     require(scores["score"].dtype.is_numeric() or scores.is_empty(), f"{method} returned a score that is not a number.")
-    try:
-        suspects = conform(scores.drop("rank", strict=False), SUSPECTS)
-    except pl.exceptions.PolarsError as error:
-        raise CpcError(f"{method} returned a column of the wrong type: {str(error).splitlines()[0]}") from None
+    suspects = _with_suspects_types(scores.drop("rank", strict=False), method)
     suspects = suspects.with_columns(pl.col(pl.Float64).fill_nan(None).clip(-1e300, 1e300)).drop_nulls(
         ["merchant", "score"]
     )
     require(bool(suspects["probability"].is_between(0, 1).all()), f"{method} returned a probability outside 0 to 1.")
+    is_reversed = suspects["window_end"] < suspects["window_start"]
+    require(not is_reversed.any(), f"{method} returned a window_end before its window_start.")
     repeated = suspects.select("kind", "merchant", "terminal", "group", "window_start").is_duplicated()
     for merchant in suspects.filter(repeated)["merchant"].head(1):
         raise CpcError(f"{method} returned merchant {merchant} twice. Return one row per merchant, or per window.")

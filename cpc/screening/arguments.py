@@ -1,18 +1,19 @@
 """The form that each argument of `cpc.screen` must have, so that a slip in a notebook is met with an example."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from cpc.detection.candidate import plain_value
-from cpc.errors import require
+from cpc.errors import CpcError, require, suggestion
 from cpc.scenario.settings import Scenario
 
-_WHOLE_NUMBERS = {"worlds": 40, "seed": 1, "top_k": 5, "training_worlds": 40, "tuning_worlds": 20}
+_WHOLE_NUMBERS = {"worlds": 40, "seed": 1, "top_k": 5, "training_worlds": 40, "tuning_worlds": 20, "threads": 4}
 _NUMBERS = {"victims": 10, "confidence": 0.95, "timeout": 60}
+_DATA_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".gz", ".zip")
 _SWITCHES = ("vary", "race", "as_of", "false_alerts")
-_OPTIONAL = ("worlds", "training_worlds", "tuning_worlds", "victims", "timeout")
+_OPTIONAL = ("worlds", "training_worlds", "tuning_worlds", "victims", "timeout", "threads")
 
 
 def check_numbers(**given: Any) -> None:
@@ -28,11 +29,21 @@ def check_numbers(**given: Any) -> None:
             _require_form(isinstance(value, kind) and not isinstance(value, bool), name, value, form)
 
 
+def check_names(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise CpcError(f"screen has no argument '{name}'. {suggestion(name, known)}")
+
+
 def checked_scenarios(name: str, given: Any) -> list[Any]:
     sources = [] if given is None else list(given) if _is_list(given) else [given]
     for source in sources:
         form = "a built-in name such as 'issuer', the path of a TOML file, or a list of them"
         _require_form(isinstance(source, str | Path | Scenario), name, given, form)
+        require(
+            isinstance(source, Scenario) or Path(source).suffix.lower() not in _DATA_SUFFIXES,
+            f"{source} is not a scenario. To screen on transactions, pass them as --background or --data.",
+        )
     return sources
 
 

@@ -16,7 +16,9 @@ _VICTIMS_FACTOR, _VICTIMS_STANDARD_ERRORS = 1.3, 3
 def conclusion(variant: Variant | OwnData, rows: list[Row], race: Row | None) -> str:
     """`rows` are the scenario's results, the leader first."""
     entered = [row for row in rows if not row["reference"]] or rows
-    ran = [row for row in entered if not row["crashed"]]
+    # Where there is no breach, an empty table is a right answer.
+    empty = [row for row in entered if row["scored_nothing"] and variant.breach_count]
+    ran = [row for row in entered if not row["crashed"] and row not in empty]
     if not ran:
         sentences = [f"{variant.label}: no method gave a result."]
     elif not variant.breach_count:
@@ -25,6 +27,7 @@ def conclusion(variant: Variant | OwnData, rows: list[Row], race: Row | None) ->
         sentences = [_race(race)]
     else:
         sentences = [_standing(variant, ran)]
+    sentences += [f"{row['method']} scored no merchant: its table was empty, or had no scores." for row in empty]
     for row in entered:
         sentences += _crashes(row, on_own_data=isinstance(variant, OwnData))
     return " ".join([*sentences, *_victims_missed(rows)])
@@ -50,7 +53,7 @@ def _standing(variant: Variant | OwnData, rows: list[Row]) -> str:
 
 def _with_what_it_takes(row: Row, unit: str) -> str:
     needed = row["behind_leader"] and row["behind_leader"]["worlds_needed"]
-    return f"{row['method']} (that would take about {needed:,} {unit})" if needed else f"{row['method']} (level)"
+    return f"{row['method']} (that would take about {needed:,} {unit})" if needed else f"{row['method']} (tied)"
 
 
 def _false_alerts(label: str, rows: list[Row]) -> str:
@@ -78,7 +81,10 @@ def _crashes(row: Row, on_own_data: bool) -> list[str]:
         where += ", which count as misses" if row["top1"] else ""
     else:
         where = f" in {counted(row['breach_free_failures'], 'world')} without the breach"
-    return [f"{row['method']} crashed{where}: {row['errors'][0].rstrip('.')}."]
+    cause = row["errors"][0].rstrip(".")
+    if cause.startswith(f"{row['method']} "):
+        cause = f"it{cause.removeprefix(row['method'])}"
+    return [f"{row['method']} crashed{where}: {cause}."]
 
 
 def _victims_missed(rows: list[Row]) -> list[str]:

@@ -46,7 +46,7 @@ class OwnData:
         """The one trial of a method, as a trial for each breach."""
         if "error" in trial:
             return [trial] * len(self.breaches)
-        shared = {name: trial[name] for name in ("seconds", "raises_alerts", "unconfirmed_alerts")}
+        shared = {name: trial[name] for name in ("seconds", "raises_alerts", "scored_nothing", "unconfirmed_alerts")}
         return [measures | shared for measures in trial["breaches"]]
 
 

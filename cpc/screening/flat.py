@@ -18,6 +18,7 @@ _OTHER_COLUMNS = pl.Schema(
         "unconfirmed_alerts": pl.Int64(),
         "parameters": pl.String(),
         "reference": pl.Boolean(),
+        "scored_nothing": pl.Boolean(),
         "crashed": pl.Boolean(),
         "failures": pl.Int64(),
         "error": pl.String(),

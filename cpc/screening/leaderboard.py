@@ -70,6 +70,7 @@ def _put_in_order(rows: list[Row], trials: dict[str, dict[int, Trial]], measure:
         key=lambda row: (
             row["reference"],
             row["crashed"],
+            row["scored_nothing"],
             row["method"] != winner,
             -row[measure]["mean"],
             -row["reciprocal_rank"]["mean"],
@@ -111,6 +112,7 @@ def _row(variant: Variant | OwnData, method: str, by_world: dict[int, Trial], ca
         "unconfirmed_alerts": trials[0].get("unconfirmed_alerts") if raises_alerts else None,
         "ordered_by": None,
         "behind_leader": None,
+        "scored_nothing": all(trial.get("scored_nothing") for trial in trials),
         "crashed": errors.total() == len(trials),
         "failures": errors.total(),
         "breach_free_failures": breach_free_errors.total(),

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from cpc.defaults import REPORTING_LAG
 from cpc.detection.methods import SCAN
 from cpc.detection.protocol import Method, Settings
 from cpc.engine.base import Engine
+from cpc.errors import CpcError
 from cpc.ingest.as_of import define_transactions
 from cpc.ingest.standard import engine_on, engine_on_standard
 from cpc.linking.links import ID_COLUMNS
@@ -126,11 +128,27 @@ class LoadedWorld:
         started = time.perf_counter()
         suspects = method.run(self.engine, settings).suspects
         seconds = time.perf_counter() - started
+        if method.is_users:
+            self._check_ids(suspects["merchant"], method.name)
         if self.shops:
             suspects = suspects.with_columns(pl.col("merchant").replace(self.shops))
         # A table with no rows doesn't show whether its method ever raises alerts.
         raises_alerts = method.run is SCAN.run or suspects["alert"].count() > 0
-        return self._measures(suspects, top_k) | {"seconds": seconds, "raises_alerts": raises_alerts}
+        facts = {"seconds": seconds, "raises_alerts": raises_alerts, "scored_nothing": suspects.is_empty()}
+        return self._measures(suspects, top_k) | facts
+
+    def _check_ids(self, returned: pl.Series, method: str) -> None:
+        """Among real ids, one other may stand for the rows that have no merchant."""
+        unknown = returned.filter(~returned.is_in(self._merchant_ids.implode())).unique(maintain_order=True)
+        if len(unknown) > 1 or 0 < len(unknown) == returned.n_unique():
+            raise CpcError(
+                f"{method} returned merchant {unknown[0][:60]}, which is not in the data. Return the ids of the "
+                "column merchant as they are."
+            )
+
+    @cached_property
+    def _merchant_ids(self) -> pl.Series:
+        return self.engine.query("SELECT DISTINCT merchant FROM loaded")["merchant"].cast(pl.String)
 
     def _measures(self, suspects: pl.DataFrame, top_k: int) -> Trial:
         return judge(suspects, self.breaches, self.merchants, top_k)

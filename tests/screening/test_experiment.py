@@ -51,7 +51,7 @@ def test_a_failing_plug_in_is_a_miss_and_the_others_finish(tmp_path):
         "raises": ("print('noise'); 1 / 0", "ZeroDivisionError at line 2"),
         "hogs": ("held = b'x' * 900_000_000; __import__('time').sleep(600)", "out of memory"),
         "exits": ("__import__('os')._exit(3)", "ended its process"),
-        "shapeless": ("return 5", "returned a int"),
+        "shapeless": ("return 5", "returned a value of type int"),
     }
     files = [plug_in(tmp_path, f"{name}.py", f"def score(rows):\n    {body}\n") for name, (body, _) in bodies.items()]
     rows = screen(*files, "llr-weekly", worlds=1, memory_limit="800MB")

@@ -26,6 +26,17 @@ def test_a_crash_is_no_tie_and_no_alerts_are_no_rate():
     assert "<svg" in shown and "<table" in shown and "<b>" not in shown and "<html" not in shown
 
 
+def test_ids_must_be_the_datas_and_a_method_must_score_some():
+    sql = "SELECT {} AS merchant, {} AS score FROM cooccurrence".format
+    methods = {"plain": sql("merchant", "victims"), "floats": sql("CAST(merchant AS DOUBLE)", "victims")}
+    methods |= {"shifted": sql("merchant + 10000000", "victims"), "nan": sql("merchant", "CAST('nan' AS DOUBLE)")}
+    result = screen(methods, worlds=1)
+    ranks = dict(result.results.select("method", "reciprocal_rank").rows())
+    assert ranks["floats"] == ranks["plain"] > 0.01
+    assert "apart from floats (tied). nan scored no merchant" in result.conclusions[0]
+    assert "shifted crashed in every world: it returned merchant 100" in result.conclusions[0]
+
+
 def test_nobody_leads_when_all_crash():
     assert screen(lambda rows: 1 / 0, worlds=1).conclusions[0].startswith("dunning: no method gave a result.")
 
@@ -68,6 +79,12 @@ def test_worlds_with_one_key_are_the_same(name):
         ({"worlds": 2.5}, "a whole number"),
         ({"victims": [5, 10]}, "sweep={'victims'"),
         ({"race": "no"}, "True or False"),
+        ({"method": "llr"}, "Did you mean 'methods'"),
+        ({"threads": "a"}, "threads=4"),
+        ({"victims": 5, "sweep": {"victims": [9]}}, "not both"),
+        ({"card": "PAN"}, "neither was given"),
+        ({"scenarios": "export.csv"}, "--background or --data"),
+        ({"methods": "llr,count"}, "give a list"),
         ({"out": 3}, "a folder"),
         ({"methods": [3]}, "a function"),
         ({"methods": {}}, "at least one method"),

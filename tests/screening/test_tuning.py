@@ -65,6 +65,6 @@ def test_a_method_learns_from_true_answers_and_never_sees_those_worlds_again(has
 def test_a_method_that_cannot_learn_is_reported_as_crashed(rows):
     learner = cpc.Candidate(lambda transactions, model: None, fit=lambda worlds: 1 / 0)
     result = screen({"broken": learner, "count": "count"}, training_worlds=1, worlds=1)
-    assert "broken crashed in every world: broken raised ZeroDivisionError" in result.conclusions[0]
+    assert "broken crashed in every world: it raised ZeroDivisionError" in result.conclusions[0]
     with pytest.raises(cpc.CpcError, match="has to learn first"):
         cpc.detect(rows, method=learner)
