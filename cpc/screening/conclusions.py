@@ -11,6 +11,7 @@ from cpc.text import counted
 Row = dict[str, Any]
 # A breach has missed the victims asked for if it is off by this factor, and by more than chance explains.
 _VICTIMS_FACTOR, _VICTIMS_STANDARD_ERRORS = 1.3, 3
+_NEXT_TO_NONE = 0.005  # a rate that would be shown as 0%
 
 
 def conclusion(variant: Variant | OwnData, rows: list[Row], race: Row | None) -> str:
@@ -30,6 +31,9 @@ def conclusion(variant: Variant | OwnData, rows: list[Row], race: Row | None) ->
     sentences += [f"{row['method']} scored no merchant: its table was empty, or had no scores." for row in empty]
     for row in entered:
         sentences += _crashes(row, on_own_data=isinstance(variant, OwnData))
+    if isinstance(variant, OwnData) and variant.left_out:
+        breaches = counted(variant.left_out, "confirmed breach", "confirmed breaches")
+        sentences.append(f"Left out {breaches} with dates outside the data.")
     return " ".join([*sentences, *_victims_missed(rows)])
 
 
@@ -37,6 +41,8 @@ def _standing(variant: Variant | OwnData, rows: list[Row]) -> str:
     leader, *rivals = rows
     value, worlds = leader[leader["ordered_by"]]["mean"], counted(leader["worlds"], "world")
     is_own = isinstance(variant, OwnData)
+    if leader["ordered_by"] == "top1" and value < _NEXT_TO_NONE and rivals:
+        return f"{variant.label}: no method ranks a breached merchant first."
     if is_own:
         breaches = counted(leader["worlds"], "confirmed breach", "confirmed breaches")
         result = f"ranks {round(value * leader['worlds'], 1):g} of {breaches} first"

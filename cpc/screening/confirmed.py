@@ -1,5 +1,6 @@
 """The user's own transactions with the breaches that they have confirmed there, as one more world to score on."""
 
+import difflib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -7,7 +8,7 @@ from typing import Any, ClassVar
 import polars as pl
 
 from cpc.engine.base import Engine
-from cpc.errors import CpcError, require, suggestion
+from cpc.errors import CpcError, require
 from cpc.ingest.lists import with_input_ids
 from cpc.ingest.standard import engine_on_standard
 from cpc.linking.links import find_links
@@ -15,6 +16,8 @@ from cpc.screening.metrics import credited, judge
 from cpc.screening.provenance import file_digest, links_digest
 from cpc.screening.worlds import LoadedWorld, Trial
 from cpc.simulation.world import MAX_ROWS_IN_MEMORY
+
+_MOST_COMPARED = 20_000  # names, in looking for the one that was meant
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,7 @@ class OwnData:
     shops: dict[str, str] = field(repr=False)
     merchants: int
     key: str
+    left_out: int  # confirmed breaches whose dates lie outside the data
     links: pl.DataFrame | None = field(repr=False)  # as the engine had them from --links or --no-links
 
     def load(self) -> LoadedWorld:
@@ -78,6 +82,7 @@ def prepare_own_data(engine: Engine, confirmed: pl.DataFrame, folder: Path) -> O
     frame = frame.sort("card", "timestamp", pl.exclude("card", "timestamp"))  # so that its digest is steady
     frame.write_parquet(path := folder / "data.parquet")
 
+    listed, confirmed = confirmed["breach"].n_unique(), _within_period(confirmed, frame["timestamp"].dt.date())
     ids = frame["merchant"].drop_nulls().unique().cast(pl.String)
     shops = dict(find_links(engine).select("merchant", "shop").cast(pl.String).rows())
     shop_of_id = pl.DataFrame({"merchant": ids, "shop": ids.replace(shops) if shops else ids})
@@ -85,8 +90,21 @@ def prepare_own_data(engine: Engine, confirmed: pl.DataFrame, folder: Path) -> O
     key = repr(
         (file_digest(path), breaches.rows(), sorted(shops.items()), dict(engine.titles), links_digest(engine.links))
     )
+    left_out = listed - confirmed["breach"].n_unique()
     cards, merchants = frame["card"].n_unique(), shop_of_id["shop"].n_unique()
-    return OwnData(path, rows, cards, dict(engine.titles), breaches, shops, merchants, key, engine.links)
+    return OwnData(path, rows, cards, dict(engine.titles), breaches, shops, merchants, key, left_out, engine.links)
+
+
+def _within_period(confirmed: pl.DataFrame, days: pl.Series) -> pl.DataFrame:
+    """No method can find a leak that ended before the data begins, or began after it ends."""
+    is_outside = (pl.col("window_end") < days.min()) | (pl.col("window_start") > days.max())
+    within = confirmed.filter(~is_outside.fill_null(False))
+    require(
+        len(within),
+        f"Every breach in --confirmed lies outside --data, which runs from {days.min()!s} to {days.max()!s}. Check "
+        "the dates, or export the months of the leaks.",
+    )
+    return within
 
 
 def _with_ids(confirmed: pl.DataFrame, transactions: pl.DataFrame) -> pl.DataFrame:
@@ -99,11 +117,10 @@ def _with_ids(confirmed: pl.DataFrame, transactions: pl.DataFrame) -> pl.DataFra
         if found.is_empty():
             found = merchants.filter(pl.any_horizontal(_tidied(pl.all()) == _tidied(pl.lit(row["merchant"]))))
         if found.is_empty():
-            known = merchants[labels[-1]].drop_nulls().unique().sort().head(20_000)
-            raise CpcError(
-                f"{row['place']}: no merchant in --data has the id or name '{row['merchant']}'. "
-                f"{suggestion(row['merchant'], known)}"
-            )
+            known = merchants[labels[-1]].drop_nulls().unique().sort().head(_MOST_COMPARED)
+            nearest = difflib.get_close_matches(row["merchant"], known, n=1)
+            way_out = f"Did you mean '{nearest[0]}'?" if nearest else "Spell it as there, or take it off the list."
+            raise CpcError(f"{row['place']}: no merchant in --data has the id or name '{row['merchant']}'. {way_out}")
         meant.append(found["merchant"].unique().to_list())
     return confirmed.with_columns(merchant=pl.Series(meant, dtype=pl.List(pl.String))).explode("merchant")
 

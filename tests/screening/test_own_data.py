@@ -56,6 +56,14 @@ def test_each_confirmed_breach_is_ranked_among_the_unconfirmed(export, tmp_path)
     assert result.conclusions == ["your data: risk ranks 2 of 3 confirmed breaches first."]
 
 
+def test_a_breach_from_before_the_data_counts_against_no_method(export):
+    listed = pl.DataFrame({"merchant": ["shop 11", "long gone"], "window_end": [None, "2001-01-31"]})
+    [conclusion] = cpc.screen(methods=BY_RISK, data=export, confirmed=listed, threads=1).conclusions
+    assert conclusion.endswith(
+        "1 of 1 confirmed breach first. Left out 1 confirmed breach with dates outside the data."
+    )
+
+
 def test_a_confirmed_merchant_must_be_in_the_data(export):
     with pytest.raises(cpc.CpcError, match=r"id or name 'shopp 11'\. Did you mean 'shop 11'"):
         cpc.screen(methods="count", data=export, confirmed=["shopp 11"], threads=1)

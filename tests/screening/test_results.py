@@ -37,6 +37,12 @@ def test_ids_must_be_the_datas_and_a_method_must_score_some():
     assert "shifted crashed in every world: it returned merchant 100" in result.conclusions[0]
 
 
+def test_nobody_leads_when_all_miss():
+    lowest_first = "SELECT merchant, -victims AS score FROM cooccurrence"
+    result = screen({"a": lowest_first, "b": lowest_first}, worlds=1)
+    assert result.conclusions == ["dunning: no method ranks a breached merchant first."]
+
+
 def test_nobody_leads_when_all_crash():
     assert screen(lambda rows: 1 / 0, worlds=1).conclusions[0].startswith("dunning: no method gave a result.")
 
