@@ -52,7 +52,8 @@ def in_time_order(world: str, path: str) -> None:
 
         pl.DataFrame(duckdb.sql(f"{rows} LIMIT {SHEET_ROWS}")).write_excel(path)
     else:
-        duckdb.sql(f"COPY ({rows}) TO '{path}' {'(FORMAT json)' * path.endswith('.jsonl')}")
+        options = "(FORMAT json)" if path.endswith(".jsonl") else ""
+        duckdb.sql(f"COPY ({rows}) TO '{path}' {options}")
 
 
 def in_weekly_files(world: str, folder: str) -> None:

@@ -28,7 +28,9 @@ class Cost:
 def python(*arguments: object, repeats: int = 1, status: int = 0, cap_gb: int | None = None) -> Cost:
     """The quickest of some runs. `cap_gb` limits the process's data segment."""
     costs = []
-    command = [*["prlimit", f"--data={(cap_gb or 0) << 30}"] * bool(cap_gb), sys.executable, *map(str, arguments)]
+    command = [sys.executable, *map(str, arguments)]
+    if cap_gb:
+        command = ["prlimit", f"--data={cap_gb << 30}", *command]
     for _ in range(repeats):
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             started = time.perf_counter()

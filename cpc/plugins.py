@@ -56,4 +56,5 @@ def blamed_on(plugin: str) -> Iterator[None]:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(plugin)]
         place = f" at line {lines[-1]}" if lines else ""
         cause = " ".join(str(error).split())[:300]
-        raise CpcError(f"{plugin} raised {type(error).__name__}{place}{': ' * bool(cause)}{cause}") from None
+        raised = f"{plugin} raised {type(error).__name__}{place}"
+        raise CpcError(f"{raised}: {cause}" if cause else raised) from None

@@ -85,7 +85,7 @@ def scenario_label(row: Row) -> str:
 
 
 def method_label(row: Row) -> str:
-    return row["method"] + "*" * row["reference"]
+    return f"{row['method']}*" if row["reference"] else row["method"]
 
 
 def headline(row: Row) -> Row | None:

@@ -40,7 +40,9 @@ def world_page(scenario: Scenario, rows: int, frauds: int, summary: WorldSummary
             ),
         ]
     if len(summary.growth):
-        caption = "The llr score as the exploit unfolds" + ", on a sample of cards" * summary.sampled
+        caption = "The llr score as the exploit unfolds"
+        if summary.sampled:
+            caption += ", on a sample of cards"
         drawn.append(
             (
                 caption,

@@ -71,10 +71,6 @@ class Sites:
         """Per site: whether it is of this kind."""
         return (self.table["kind"] == kind).to_numpy()
 
-    def on_level(self, level: str) -> Array:
-        """Per site: whether it is on this level."""
-        return (self.table["level"] == level).to_numpy()
-
     def units_of(self, site: int) -> Array:
         return np.flatnonzero(self.of_unit[self.table["level"][site]] == site)
 

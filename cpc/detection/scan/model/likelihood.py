@@ -37,9 +37,9 @@ class Likelihood:
     @cached_property
     def density(self) -> Array:
         """Per delay and victim's row."""
-        struck = self.exposure.intervals.episodes.tick[self.episode]
-        density = np.empty((len(self.grid.log_prior), len(struck)), np.float32)
-        np.concatenate([family.density(self.tick, struck).T for family in self.grid.delays], out=density)
+        fraud_tick = self.exposure.intervals.episodes.tick[self.episode]
+        density = np.empty((len(self.grid.log_prior), len(fraud_tick)), np.float32)
+        np.concatenate([family.density(self.tick, fraud_tick).T for family in self.grid.delays], out=density)
         density *= self.exposure.susceptibility[self.exposure.victims]
         return density
 
