@@ -17,6 +17,7 @@ class Period(NamedTuple):
     """Day numbers. A thin scatter of rows may lie before `first_day` or after `last_day`."""
 
     first_day: int
+    last_full_day: int
     last_day: int
 
 
@@ -30,7 +31,7 @@ def period_in(days: pl.DataFrame) -> Period | None:
     if days.is_empty():
         return None
     full = full_days(days)["day"]
-    return Period(full[0], days.filter(pl.col("day") <= full[-1] + _QUIET_DAYS)["day"][-1])
+    return Period(full[0], full[-1], days.filter(pl.col("day") <= full[-1] + _QUIET_DAYS)["day"][-1])
 
 
 def full_days(days: pl.DataFrame) -> pl.DataFrame:
