@@ -14,8 +14,10 @@ from cpc.errors import require
 from cpc.output import check_file, write_file
 from cpc.scenario.loading import to_toml
 from cpc.scenario.settings import Scenario
+from cpc.text import counted
 from cpc.twin.calibration import TOLERANCE, Twin, fit_twin
 from cpc.twin.document import Profile
+from cpc.twin.skimmer import USUAL_VICTIMS
 lazy from cpc.report.calibration import calibration_page
 
 _SIGNATURE = "# A scenario that cpc calibrate fitted"
@@ -49,21 +51,35 @@ class Calibration(Result):
         return self.figures.filter(~pl.col("matched"))["figure"].to_list()
 
     @property
+    def unreliable_for(self) -> list[str]:
+        """The simple methods whose trial rates on the twin and on the data are over 0.3 apart, at some size."""
+        return self.twin.trial_misses["method"].unique(maintain_order=True).to_list()
+
+    @property
     def conclusion(self) -> str:
-        """The fit, in a few sentences."""
-        total = len(self.figures)
-        sentence = f"{total - len(self.unmatched)} of {total} figures are within {TOLERANCE:.0%} of their targets."
+        """The fit in a few sentences, with any warning first."""
+        sentences, total = [], len(self.figures)
+        if self.unreliable_for:
+            method, breach, target, achieved = self.twin.trial_misses.row(0)
+            sentences += [
+                f"Warning: this twin misjudges {', '.join(self.unreliable_for)}, and may misjudge methods like them.",
+                f"On the data {method} ranks a breach of {breach} first {target:.0%} of the time, and on the twin "
+                f"{achieved:.0%}.",
+                "Before you choose a method, screen on the data itself with `cpc screen --background`.",
+            ]
+        sentences.append(
+            f"{total - len(self.unmatched)} of {total} figures are within {TOLERANCE:.0%} of their targets."
+        )
         if self.unmatched:
-            sentence += f" Not matched: {', '.join(self.unmatched).replace('_', ' ')}."
+            sentences.append(f"Not matched: {', '.join(self.unmatched).replace('_', ' ')}.")
         if "victims_per_1000_cards" not in self.figures["figure"]:
-            sentence += " The profile had too few victims to describe, so the twin's fraud rate is a guess."
-        if (worst := self.twin.largest_trial_gap) is not None:
-            method, breach, target, achieved = worst
-            sentence += (
-                f" Among the simple methods, the largest difference is for {method}: it ranks a breach of {breach} "
-                f"first {target:.0%} of the time on the data, and {achieved:.0%} on the twin."
+            sentences.append("The profile had too few victims to describe, so the twin's fraud rate is a guess.")
+        if (victims := round(self.scenario.breaches[0].victims or 0)) < USUAL_VICTIMS:
+            sentences.append(
+                f"The twin's breach has only about {counted(victims, 'victim')}, since few of its merchants could "
+                "give more. Set another size with `cpc screen --victims`."
             )
-        return sentence
+        return " ".join(sentences)
 
     def report(self) -> str:
         """The fit, as one self-contained HTML page."""
@@ -82,6 +98,7 @@ class Calibration(Result):
             "conclusion": self.conclusion,
             "figures": self.figures.to_dicts(),
             "unmatched": self.unmatched,
+            "unreliable_for": self.unreliable_for,
             "distance": self.twin.distance,
             "first_guess_distance": self.twin.first_guess_distance,
             "trial_rates": self.twin.trial_rates.to_dicts(),
@@ -105,7 +122,7 @@ def calibrate(
     """
     require(
         isinstance(profile, str | Path | Profiling),
-        f"calibrate was given a {type(profile).__name__}. Give the path of a profile, or what cpc.profile returned.",
+        f"`profile` has the type {type(profile).__name__}. Give a profile's path, or what cpc.profile returned.",
     )
     require(out is not None or not report, "report writes a file beside the twin. Give `out` too, or call .report().")
     target = profile.profile if isinstance(profile, Profiling) else Profile.load(Path(profile))

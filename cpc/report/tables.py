@@ -182,7 +182,7 @@ def fit_table(figures: pl.DataFrame) -> Table:
             name.replace("_", " "),
             number(target, ",g"),
             number(achieved, ",g"),
-            number(error, "+.0%"),
+            number(error, "+z.0%"),
             "" if matched else "not matched",
         ]
         for name, target, achieved, error, matched in figures.select(

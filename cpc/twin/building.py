@@ -195,6 +195,12 @@ def _shares_of_kinds(shown: Figures) -> Figures:
     """By the scenario's word for each kind. A thief who has the card itself pays as its holder would."""
     words = {"online_share": "online", "swiped_share": "counterfeit", "chip_or_contactless_share": "any"}
     shares = {kind: shown[name] for name, kind in words.items() if name in shown}
+    if not shares:
+        return {}
+    # The kinds with too few victims to be shown share what is left equally.
+    withheld, left = [kind for kind in words.values() if kind not in shares], 1 - sum(shares.values())
+    if left > 0:
+        shares |= {kind: left / len(withheld) for kind in withheld}
     return {kind: share / sum(shares.values()) for kind, share in shares.items()}
 
 

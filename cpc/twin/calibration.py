@@ -22,6 +22,7 @@ from cpc.twin.trial_rates import trial_name
 
 TOLERANCE = 0.1  # a figure further off than this is named
 LIMIT = 0.25  # and a decisive one further off than this, beyond chance, refuses the twin
+TRIAL_LIMIT = 0.3  # a trial rate further off than this brings a warning; chance alone moves one by about 0.1
 
 _CANDIDATES, _CHECKED_WORLDS = 3, 3
 
@@ -40,10 +41,10 @@ class Twin:
     patterns: Patterns
 
     @property
-    def largest_trial_gap(self) -> tuple[str, str, float, float] | None:
-        """The row of `trial_rates` in which the twin is furthest from the profile."""
-        gaps = (self.trial_rates["target"] - self.trial_rates["achieved"]).abs()
-        return self.trial_rates.row(gaps.arg_max() or 0) if len(gaps) else None
+    def trial_misses(self) -> pl.DataFrame:
+        """The rows of `trial_rates` in which the twin is far from the profile, from the furthest."""
+        gap = (pl.col("target") - pl.col("achieved")).abs().round(2)
+        return self.trial_rates.filter(gap > TRIAL_LIMIT).sort(gap, descending=True, maintain_order=True)
 
 
 def fit_twin(profile: Profile, seed: int) -> Twin:

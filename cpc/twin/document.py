@@ -15,6 +15,7 @@ LEAST_CARDS = 20
 LEAST_MERCHANTS = 3
 LARGEST_MERCHANTS = 10  # these appear only as their sum
 NOTED_COLUMNS = ("name", "region", "category", "online", "reported_at")  # a twin shows those that its source has
+_DATA_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".gz", ".zip")
 
 Figures = dict[str, float]
 Curves = dict[str, list[tuple[float, float]]]
@@ -50,6 +51,10 @@ class Profile(BaseModel):
     @classmethod
     def load(cls, path: Path) -> Profile:
         again = "Make it again with `cpc profile`."
+        require(
+            not path.is_dir() and path.suffix.lower() not in _DATA_SUFFIXES,
+            f"{path} looks like transactions, not a profile. First run `cpc profile {path} --out profile.json`.",
+        )
         try:
             document = json.loads(read_text(path))
         except (ValueError, RecursionError) as error:

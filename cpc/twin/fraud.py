@@ -152,14 +152,16 @@ def _medians(frauds: pl.DataFrame, least: int) -> Figures:
 
 
 def _kinds(frauds: pl.DataFrame) -> Figures:
-    """By each victim's last fraud, since the first is often a test. The shares are among the kinds that are shown."""
+    """By each victim's last fraud, since the first is often a test. A kind with too few victims is left out."""
     if "entry_mode" not in frauds.columns:
         return {}
     modes = with_modes(frauds).unique("card", keep="last")["mode"]
     online, swiped = int(modes.is_in([int(mode) for mode in REMOTE]).sum()), int((modes == Mode.SWIPE).sum())
     victims = {"online": online, "swiped": swiped, "chip_or_contactless": len(modes) - online - swiped}
     shown = {kind: count for kind, count in victims.items() if count >= LEAST_CARDS}
-    return {f"{kind}_share": count / sum(shown.values()) for kind, count in shown.items()}
+    # Exact shares would show by subtraction how few victims the other kinds have.
+    decimals = 1 if 0 < len(modes) - sum(shown.values()) < LEAST_CARDS else 2
+    return {f"{kind}_share": round(count / len(modes), decimals) for kind, count in shown.items()}
 
 
 def _gangs(outlets: pl.DataFrame, victims: int, all_victims: int) -> Figures:
@@ -172,7 +174,7 @@ def _gangs(outlets: pl.DataFrame, victims: int, all_victims: int) -> Figures:
 
 
 def _outlets(frauds: pl.DataFrame) -> Figures:
-    """One over the chance that two victims' frauds are at one merchant."""
+    """One over the chance that two victims' frauds are at one merchant. By luck it can exceed the merchants."""
     if frauds["card"].n_unique() < LEAST_CARDS:
         return {}
     victims = frauds.drop_nulls("merchant").group_by("merchant").agg(pl.n_unique("card"))["card"].cast(pl.Float64)

@@ -9,7 +9,7 @@ from cpc.twin.document import Curves
 
 START = date(2026, 1, 1)  # of every twin, since a profile holds no date
 
-_VICTIMS, _LEAK_DAYS, _DELAY_DAYS = 20, 21, 16
+USUAL_VICTIMS, _LEAK_DAYS, _DELAY_DAYS = 20, 21, 16
 _LEAST_USED, _MOST_USED = 0.12, 0.6
 _CARDS_PER_PURCHASE = 0.5  # at a large shop, within a leak
 
@@ -23,11 +23,11 @@ def typical_skimmer(days: int, curves: Curves, scale: float = 1) -> Breach:
     _, large_shop = curves["merchant size"][:3][-1]  # about the 64th largest
     _, larger_shop = curves["merchant size"][0]  # about the 15th
     exposed_share = _CARDS_PER_PURCHASE * scale * leak_days / days
-    used = round(float(np.clip(_VICTIMS / (exposed_share * large_shop), _LEAST_USED, _MOST_USED)), 2)
+    used = round(float(np.clip(USUAL_VICTIMS / (exposed_share * large_shop), _LEAST_USED, _MOST_USED)), 2)
     return Breach(
         leak_start=start,
         leak_end=start + timedelta(leak_days - 1),
-        victims=max(min(_VICTIMS, round(used * exposed_share * larger_shop)), 1),
+        victims=max(min(USUAL_VICTIMS, round(used * exposed_share * larger_shop)), 1),
         used=used,
         delay_days=min(_DELAY_DAYS, days / 5),
     )

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import polars as pl
@@ -9,7 +10,7 @@ from cpc.twin import calibration, sampling
 from cpc.twin.building import twin_scenario
 from cpc.twin.document import Profile
 from cpc.twin.parameters import Parameters
-from tests.worlds import honest, with_background
+from tests.worlds import honest, with_background, with_fraud
 
 
 def test_the_twin_matches_when_measured_afresh(source, profile, tmp_path):
@@ -18,6 +19,10 @@ def test_the_twin_matches_when_measured_afresh(source, profile, tmp_path):
     assert len(result.scenario.breaches) == 1
     assert len(result.unmatched) <= 2
     assert result.twin.distance <= result.twin.first_guess_distance
+    rates = pl.DataFrame({"method": ["jlh", "llr"], "breach": "10 victims", "target": 0.05, "achieved": [0.35, 0.68]})
+    misjudging = replace(result, twin=replace(result.twin, trial_rates=rates))
+    assert re.match(r"Warning: this twin misjudges llr, and .* 5% .* 68%.*--background", misjudging.conclusion)
+    assert replace(result, twin=replace(result.twin, trial_rates=rates[:1])).conclusion[0].isdigit()
     assert (tmp_path / "twin.html").read_text().count("<svg") == 5
     with (tmp_path / "twin.toml").open("a") as file:
         file.write("# mine\n")
@@ -141,3 +146,21 @@ def test_the_twin_carries_what_an_export_shows():
     ):
         wanted = source.patterns[pattern][figure]
         assert twin.patterns[pattern][figure] == pytest.approx(wanted, rel=tolerance), (pattern, figure)
+
+
+def test_transactions_in_place_of_a_profile_are_named_as_such(source, tmp_path):
+    source.head().write_csv(tmp_path / "export.csv")
+    with pytest.raises(cpc.CpcError, match="looks like transactions"):
+        cpc.calibrate(tmp_path / "export.csv")
+
+
+def test_a_withheld_kind_of_fraud_keeps_its_share():
+    """42 victims' frauds are by chip, 12 online and 6 swiped. Only the first are enough to show."""
+    rows = with_fraud(honest(400), range(60), [card % 45 for card in range(60)], merchants=range(40))
+    card = pl.col("card")
+    mode = pl.when(card < 12).then(pl.lit("online")).when(card < 18).then(pl.lit("swipe")).otherwise(pl.lit("chip"))
+    profile = cpc.profile(rows.with_columns(entry_mode=mode)).profile
+    assert profile.patterns["kinds of fraud"] == {"chip_or_contactless_share": 0.7}
+    background = twin_scenario(Parameters.first_guess(profile)).background
+    rates = [background.yearly_rate, *(gang.yearly_rate for gang in background.gangs)]
+    assert [rate / sum(rates) for rate in rates] == pytest.approx([0.7, 0.15, 0.15], abs=0.01)
