@@ -60,10 +60,7 @@ class Leak(SiteCause):
         return replace(best, log_odds=best.log_odds + self.log_prior(model), shops=shops, terminals=terminals)
 
     def log_prior(self, model: Model) -> float:
-        # One leak says nothing of others. Where over ten were found, as many again are expected.
-        expected_more = model.leaks_found * min((model.leaks_found - 1) / 10, 1)
-        expected = model.priors.leaks + model.priors.terminal_leaks + model.priors.group_leaks
-        return math.log(self.prior * (1 + expected_more / expected))
+        return math.log(self.prior * model.leak_prior_factor)
 
     def variants(self, fit: Fit) -> list[Cause]:
         """A long window may span two leaks."""

@@ -157,6 +157,12 @@ class Model:
     def leaks_found(self) -> int:
         return sum(fit.cause.kind == "leak" for fit in self.accepted)
 
+    @property
+    def leak_prior_factor(self) -> float:
+        """One leak says nothing of others. Where over ten were found, as many again are expected."""
+        expected_more = self.leaks_found * min((self.leaks_found - 1) / 10, 1)
+        return 1 + expected_more / (self.priors.leaks + self.priors.terminal_leaks + self.priors.group_leaks)
+
     def fit(self, cause: Cause) -> Fit:
         if cause not in self._fits:
             fits = [self._fit_with_background(cause, self)]

@@ -146,7 +146,7 @@ class Search:
 
     def _rough_odds(self, prefilter: Prefilter, model: Model, wanted: Array) -> Array:
         with np.errstate(divide="ignore"):
-            log_priors = np.log(self.selection.candidates.leak_priors)
+            log_priors = np.log(self.selection.candidates.leak_priors * model.leak_prior_factor)
         return np.round(prefilter.scores(model, wanted) + log_priors, 6)
 
     def _enter(self, wanted: list[int]) -> None:
