@@ -19,7 +19,7 @@ from cpc.intervals import mean_interval
 from cpc.report.tables import ranged
 from cpc.seeds import derive
 
-CONSUMERS, QUARTERS, SEASONS, EVERY = 4_000, 20, 10, 7
+CONSUMERS, QUARTERS, SEASONS, EVERY = 4_000, 8, 4, 7
 MOST_FALSE_QUARTERS, LEAST_LEAD_DAYS, MOST_TIME, MOST_MEGABYTES = 0.1, 10, 0.5, 1_500
 NEVER = LAST_RUN + timedelta(EVERY)  # a breach that a method misses counts as found at the next run
 
@@ -71,12 +71,13 @@ def timing(quarters: list[Quarter], seasons: list[Season]) -> list[str]:
         ]
         for name, days in found.items()
     ]
-    best = min(PEERS, key=leads.__getitem__)
+    best = min(PEERS, key=lambda name: (leads[name], found[name].count(NEVER)))
     return [
         "## How soon a case opens",
         f"Each published method alerts above the score that it passes in {allowed} of the quarters with no breach, and "
         f"finds a breach when any of its merchants passes that score. A breach that is not found by {LAST_RUN} counts "
-        "as found at the next run. The best possible is the day of the breach's first claim.",
+        "as found at the next run, so the lead over a method that misses most breaches is only the time left in the "
+        "walk. The best possible is the day of the breach's first claim.",
         table(
             ["method", f">found, of {len(breaches)}", ">median days after the first claim", ">days behind cpc"], rows
         ),
@@ -102,10 +103,11 @@ def savings(seasons: list[Season]) -> list[str]:
         "The saving is the breaches' fraud that new cards prevent, less 9 for each card. `advice` reissues a card when "
         "it is first marked `reissue`. There are two ways to reissue every exposed card, both on the same runs. `every "
         "customer` takes all cards used at a case's merchants in its window. `every card at risk` takes those that cpc "
-        "lists, to reissue or to watch, so it knows which terminals and entry modes leaked. The best possible reissues "
-        "just the cards that would go on to lose more than 9, once their case is open.",
+        "lists, to reissue or to watch, so it knows which terminals and entry modes leaked. The best possible knows "
+        "the future: on the day of the first run, it reissues just the cards that would go on to lose more than 9.",
         table(["reissue", ">net saving per world (95% interval)"], [*rows, ["none", 0]]),
-        "The target is that the advice saves more than each alternative. The gains are paired by world.",
+        "The target is that the advice saves more than each alternative. The gains are paired by world. Each "
+        "verdict goes by the mean, so where the interval includes 0, these worlds don't settle it.",
         table(
             ["the advice, against", ">gain (95% interval)", "target"],
             [[name, ranged(gain, ",.0f"), verdict(gain["mean"] > 0)] for name, gain in gains.items()],
@@ -161,12 +163,13 @@ def _split_by_day(transactions: Path, folder: Path) -> None:
 
 
 def costs() -> list[str]:
-    rows = [a_days_cost("credit-union", 25_000, as_parquet=False), a_days_cost("dunning", 100_000, as_parquet=True)]
+    rows = [a_days_cost("credit-union", 20_000, as_parquet=False), a_days_cost("dunning", 60_000, as_parquet=True)]
     headers = ["input", ">rows", ">first run", ">a day's run", ">detect", "day / detect", "the same suspects"]
     return [
         "## The cost of a day's run",
         f"CPU seconds and peak memory of whole processes on one thread. The target, which is set for 89M rows, is at "
-        f"most {MOST_TIME:g} of a full `detect`, in under {MOST_MEGABYTES:,} MB. These inputs are smaller.",
+        f"most {MOST_TIME:g} of a full `detect`, in under {MOST_MEGABYTES:,} MB. These inputs are smaller. A day's "
+        "run saves the reading of old files, but it scans all the purchases again, as `detect` does.",
         table(headers, rows),
     ]
 

@@ -120,7 +120,7 @@ def walk_season(seed: int, consumers: int, every: int, gives_verdicts: bool) -> 
                     record_verdict(book, case, breach is not None, "", day)
             save_cases(book, update.cases)
     lists = {"advice": advised, "every card at risk": listed, "every customer": customers}
-    return Season(breaches, false_cases, _savings(world.truth, breaches, lists))
+    return Season(breaches, false_cases, _savings(world.truth, lists))
 
 
 @contextmanager
@@ -185,19 +185,16 @@ def _breach_of(case: Case, breaches: list[Breach]) -> Breach | None:
     return None
 
 
-def _savings(truth: Truth, breaches: list[Breach], lists: dict[str, dict[int, date]]) -> dict[str, float]:
+def _savings(truth: Truth, lists: dict[str, dict[int, date]]) -> dict[str, float]:
     """Each is the breaches' fraud that new cards prevent, from the day after they are ordered, less their cost."""
-    frauds = truth.frauds.drop_nulls("breach").select("card", "amount", "breach", on=pl.col("timestamp").dt.date())
+    frauds = truth.frauds.drop_nulls("breach").select("card", "amount", on=pl.col("timestamp").dt.date())
 
     def gains(days: dict[int, date]) -> pl.Series:
         prevented = pl.col("amount").filter(pl.col("on") > pl.col("day")).sum()
         cards = _by_card(days).join(frauds, on="card", how="left").group_by("card").agg(prevented)
         return cards["amount"] - defaults.REISSUE_COST
 
-    opened = {number: breach.announced[0] for number, breach in enumerate(breaches) if breach.announced}
-    stolen = truth.exposed.filter(pl.col("breach").is_in(list(opened))).select("card", "breach", "timestamp").rows()
-    truly_exposed = {card: max(opened[breach], moment.date()) for card, breach, moment in stolen}
-    best = gains(truly_exposed).clip(0).sum()
+    best = gains(dict.fromkeys(frauds["card"], FIRST_RUN)).clip(0).sum()
     return {name: gains(days).sum() for name, days in lists.items()} | {"best possible": best}
 
 

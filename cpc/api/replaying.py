@@ -26,9 +26,15 @@ lazy from cpc.report.replays import replay_page
 
 @dataclass(frozen=True)
 class Replay(ReportedResult):
+    """The result of `replay`. docs/review.md describes the measures.
+
+    Attributes:
+        rows: The measures of each policy, best first, and then those of the oracle.
+    """
+
     command = "replay"
 
-    rows: list[dict[str, Any]]  # the policies, then the oracle
+    rows: list[dict[str, Any]]
 
     @property
     def results(self) -> pl.DataFrame:
@@ -37,6 +43,7 @@ class Replay(ReportedResult):
 
     @property
     def conclusion(self) -> str:
+        """Which policy saves the most, in a sentence or two."""
         return conclusion(self.rows)
 
     def report(self) -> str:
@@ -62,7 +69,23 @@ def replay(
     out: str | Path | None = None,
     **options: Unpack[ComputeOptions],
 ) -> Replay:
-    """Walk simulated worlds through the review queue, and count what each policy saves."""
+    """Walk simulated worlds through the review queue, and count what each policy saves.
+
+    Args:
+        scenario: A built-in scenario's name, or a TOML file.
+        policies: The policies to compare: names, .py files or classes. "all" stands for every built-in one.
+        worlds: How many worlds to simulate.
+        budget: The most checks a day.
+        check_cost: The cost of one check.
+        reissue_cost: The cost of replacing one card.
+        typical_loss: The loss on one fraud, where the world has no amounts.
+        least_chance: The probability of a leak below which a check doesn't pay.
+        every: The days between two scorings of the data.
+        seed: The same seed gives the same result.
+        overrides: Settings of the scenario to change, such as {"consumers.count": 5000}.
+        out: A folder for the report.
+        **options: Where it runs: `engine`, `threads`, `memory_limit` and `master`.
+    """
     settings, compute = load_scenario(scenario, overrides), compute_from(options)
     check_fits_memory(settings)
     chosen = [
