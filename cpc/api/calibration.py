@@ -63,8 +63,8 @@ class Calibration(Result):
             method, breach, target, achieved = self.twin.trial_misses.row(0)
             sentences += [
                 f"Warning: this twin misjudges {', '.join(self.unreliable_for)}, and may misjudge methods like them.",
-                f"On the data {method} ranks a breach of {breach} first {target:.0%} of the time, and on the twin "
-                f"{achieved:.0%}.",
+                f"In quick trials, {method} ranks a breach of {breach} first {target:.0%} of the time on the data, "
+                f"and {achieved:.0%} on the twin.",
                 "Before you choose a method, screen on the data itself with `cpc screen --background`.",
             ]
         sentences.append(

@@ -158,10 +158,17 @@ def test_sql_cannot_read_files(world, tmp_path):
 
 
 def test_profile(tmp_path):
-    with_background(honest(800, towns=4), 0.1).write_parquet(tmp_path / "rows.parquet")
+    merchant, row = pl.col("merchant"), pl.int_range(pl.len())
+    with_background(honest(800, towns=4), 0.1).with_columns(
+        entry_mode=pl.when(row % 5 == 0).then(pl.lit("swipe")).otherwise(pl.lit("chip")),
+        response_code=pl.when(row % 30 == 0).then(pl.lit("05")).otherwise(pl.lit("00")),
+        terminal=row % 2,
+        processor=merchant % 5,
+    ).write_parquet(tmp_path / "rows.parquet")
     local, spread = on_both(lambda **engine: cpc.profile(tmp_path / "rows.parquet", **engine).profile)
     assert local == spread
     assert local.patterns["towns"]["count"] == 4
+    assert local.patterns.keys() >= {"entry modes", "declines", "terminals", "processors"}
 
 
 def test_simulate_and_screen(tmp_path):
