@@ -56,7 +56,8 @@ def split_shops() -> list[str]:
         "## A shop under several ids",
         "The web shop of `web-skimmer`. Each world is run whole, and then split in each way.",
         table(_HEADERS[:-1], rows),
-        "The victims needed are those at which the mean log odds, drawn as a line through the two sizes, reach zero.",
+        "The victims needed are those at which the mean log odds, drawn as a line through the two sizes, reach zero. "
+        "A figure outside those sizes is an extrapolation, in which a small gap in log odds makes a large ratio.",
         table(["", ">victims needed", ">ratio to one id", "at most 1.2"], targets),
     ]
 
@@ -150,7 +151,8 @@ def linking_speed() -> list[str]:
 
 
 def main() -> None:
-    parts = [*split_shops(), *groups(), *false_alerts(), *outside_data(), *linking_speed()]
+    speed = linking_speed()  # first, since a child process inherits its parent's peak memory
+    parts = [*split_shops(), *groups(), *false_alerts(), *outside_data(), *speed]
     intro = (
         f"`scan` with no options, on seeds that nothing was tuned on. Simulated worlds have {trials.CARDS:,} cards "
         "unless stated, and their nuisance settings are drawn as by `screen --vary`. The victims are those expected; a "
