@@ -93,9 +93,9 @@ def _place(row: Row) -> str | None:
 
 
 def finding_place(row: Row) -> str:
-    if row["kind"] != "wave":
-        return merchant_label(row)
-    return f"cards that shop around {merchant_label(row)}" if row["merchant"] else "all cards"
+    if row["kind"] == "wave":
+        return f"cards that shop around {merchant_label(row)}" if row["merchant"] else "all cards"
+    return merchant_label(row) if row["merchant"] else "no one merchant"
 
 
 def series(items: Sequence[str], joiner: str = "and", most: int | None = None) -> str:

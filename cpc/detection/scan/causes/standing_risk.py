@@ -27,21 +27,23 @@ class RiskyCustomers(SiteCause):
         if claims not in self._exposures:
             exposure = Exposure.of(unclaimed(self.visits, claims), model.intervals)
             self._exposures[claims] = exposure.where(exposure.previous == NEVER)
-        return _fit(self, self._exposures[claims], self.prior, model)
+        return fit_standing_risk(self, self._exposures[claims], self.prior, model)
 
 
 @dataclass(eq=False)
 class RiskyCommunity(Cause):
     kind = "standing-risk"
+    is_finding = False  # towns differ in their usual fraud, and an analyst has nothing to act on
 
     exposure: Exposure
     prior: float
 
     def fit(self, model: Model) -> Fit:
-        return _fit(self, self.exposure, self.prior, model)
+        return fit_standing_risk(self, self.exposure, self.prior, model)
 
 
-def _fit(cause: Cause, exposure: Exposure, prior: float, model: Model) -> Fit:
+def fit_standing_risk(cause: Cause, exposure: Exposure, prior: float, model: Model) -> Fit:
+    """The exposed cards' hazard is raised by an unknown multiple of the background, over which this averages."""
     background, episode = model.background, exposure.episode[exposure.victims]
     expected = background.expected(exposure.interval, exposure.since, exposure.until) @ exposure.weight.astype(float)
     usual = background.hazard[episode] * (exposure.since < exposure.until)[exposure.victims]

@@ -29,6 +29,7 @@ class Cause(ABC):
     """Something that may account for some of the fraud. A new kind implements `fit`."""
 
     kind: ClassVar[str]  # "leak", or the kind of finding that it is reported as
+    is_finding: ClassVar[bool] = True  # unless it is a leak, it is listed among the findings once it is accepted
     adds_hazard: ClassVar[bool] = True  # or else it only marks the cards that are about to see fraud
 
     @property

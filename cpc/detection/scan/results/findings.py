@@ -24,13 +24,14 @@ def list_findings(assessments: list[Assessment], model: Model, outlets: Outlets,
     timeline, rows = portfolio.timeline, []
     for assessment in assessments:
         fit, cause = assessment.fit, assessment.fit.cause
-        site = cause.landmark if isinstance(cause, Wave) else cause.site
-        if cause.kind == "leak" or site is None:
+        if cause.kind == "leak" or not cause.is_finding:
             continue
+        site = cause.landmark if isinstance(cause, Wave) else cause.site
+        label = {} if site is None else portfolio.sites.labels([site]).row(0, named=True)
         start, end = wave_ticks(fit) if isinstance(cause, Wave) else (fit.start, fit.end)
         rows.append(
             {
-                **portfolio.sites.labels([site]).row(0, named=True),
+                **label,
                 **victim_counts(fit, model.background),
                 "kind": cause.kind,
                 "window_start": timeline.date(start),

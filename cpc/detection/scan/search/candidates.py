@@ -94,8 +94,11 @@ class Candidates:
             self._testing[key] = Testing(visits, self.testing_grid, prior, local, self.intervals)
         return self._testing[key]
 
-    def in_communities(self) -> list[Cause]:
-        """A community's share of the prior grows with the root of its cards, as a site's does."""
+    def without_sites(self) -> list[Cause]:
+        """The causes that concern no one site, which are entered once.
+
+        A community's share of the prior grows with the root of its cards, as a site's does.
+        """
         communities, priors, causes = self.communities, self.priors, list[Cause]()
         grids = wave_grids(self.reported, self.portfolio.timeline, priors)
         members = [np.append(parts, False) for parts in communities.members]  # the last entry answers for NONE

@@ -59,7 +59,7 @@ class Search:
         search = cls(
             portfolio, outlets, communities, selection, budget, known, notes, np.zeros(count, bool), np.zeros(count)
         )
-        selection.enter(candidates.in_communities())
+        selection.enter(candidates.without_sites())
         return search
 
     def run(self) -> None:
