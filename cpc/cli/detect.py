@@ -4,7 +4,7 @@ lazy import polars as pl
 
 import cpc
 from cpc import defaults
-from cpc.cli.display import run, say, table
+from cpc.cli.display import is_narrow, run, say, table
 from cpc.cli.leaks import LEAK_OPTIONS, say_leak, say_stakes, say_what_was_read, say_written
 from cpc.cli.options import INPUT, Input, Json, Out, optional, passes_on, preset
 lazy from cpc.api.detection import Detection
@@ -38,6 +38,8 @@ def _show(result: Detection) -> None:
     for row in leaks.iter_rows(named=True):
         say_leak(result, row)
     rest = result.suspects.filter(~pl.col("rank").is_in(leaks["rank"].implode()))
+    if is_narrow() and not rest["alert"].any():  # near misses' names matter more than their dates
+        rest = rest.with_columns(window_start=None)
     table(*suspects_table(rest), title="Other suspects" if len(leaks) else "", marked=rest["alert"].to_list())
     first = result.findings.filter(pl.int_range(pl.len()).over("kind") < _FINDINGS_SHOWN)
     title = "Other findings, which are not leaks"

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 lazy from rich import box
 lazy from rich.console import Console
+lazy from rich.padding import Padding
 lazy from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 lazy from rich.table import Table
 lazy from rich.text import Text
@@ -20,6 +21,7 @@ from cpc.text import printable
 lazy from cpc.api.results import Result
 
 _QUIET_SECONDS, _LOG_EVERY_SECONDS = 1, 10
+_ROOMY_WIDTH = 110  # characters
 
 
 def run[R: Result](work: Callable[[], R], show: Callable[[R], None], as_json: bool) -> R:
@@ -34,7 +36,16 @@ def run[R: Result](work: Callable[[], R], show: Callable[[R], None], as_json: bo
 
 
 def say(text: str, style: str = "") -> None:
-    Console(soft_wrap=not sys.stdout.isatty()).print(Text(printable(text), style))
+    """In a terminal, the lines that a long text wraps onto keep its indent."""
+    words = text.lstrip(" ")
+    if sys.stdout.isatty() and words != text:
+        Console().print(Padding(Text(printable(words), style), (0, 0, 0, len(text) - len(words)), expand=False))
+    else:
+        Console(soft_wrap=not sys.stdout.isatty()).print(Text(printable(text), style))
+
+
+def is_narrow() -> bool:
+    return sys.stdout.isatty() and Console().width < _ROOMY_WIDTH
 
 
 def table(

@@ -135,7 +135,7 @@ def _leak_charts(row: Row, details: LeakDetails) -> list[tuple[str, Markup]]:
     if len(details.by_visit_day) > 1:
         rates, period = _pooled(details.by_visit_day, row)
         chart = charts.rates(rates, periods, "later saw fraud", f"{period} of visit")
-        drawn.append((f"Of each {period}'s customers, the share who later saw fraud", chart))
+        drawn.append((f"Share who later saw fraud, by {period} of visit", chart))
     return drawn
 
 
