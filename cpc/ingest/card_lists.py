@@ -82,8 +82,9 @@ def read_card_status(engine: Engine, source: Any, main: Staged | None, notes: li
     _check_some_are_ours(rows["card"], in_data["card"], table.label)
     if torn := len(rows.group_by("card").agg(pl.n_unique("closed")).filter(pl.col("closed") > 1)):
         notes.append(f"{table.label} lists {counted(torn, 'card')} as both closed and not. They count as closed.")
-    issued = in_data.filter("is_approved")["card"]  # the others may be a BIN attack's guesses
-    if unlisted := int((~issued.is_in(rows["card"].implode())).sum()):
+    # A number that was never approved may be a BIN attack's guess, and only the transactions can tell.
+    unlisted = len(in_data.filter("is_approved").join(rows, on="card", how="anti"))
+    if unlisted and main is not None:
         notes.append(f"{table.label} lacks {counted(unlisted, 'card')} of the transactions. They count as not closed.")
     return rows.group_by("card").agg(pl.max("account", "closed"), pl.min("closed_on")).sort("card")
 

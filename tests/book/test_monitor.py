@@ -50,6 +50,7 @@ def test_a_confirmed_case_keeps_tracking_its_cards_but_not_those_reissued_or_clo
     status = pl.DataFrame({"card": cards[:4], "status": ["open", "open", "closed", "closed"]})
     after = cpc.case(book=inbox.book, reissued=cards[:2].to_list(), card_status=status)
     assert set(after.to_reissue["card"]) == set(cards[4:])
+    assert not any("lacks" in note for note in after.notes)  # the cards alone do not show which were only guessed
 
     inbox.deliver(date(2026, 4, 6))
     result = inbox.monitor()

@@ -93,6 +93,7 @@ def test_a_closed_card_is_never_listed(found, saved, column, closed, in_use):
     with_status = cpc.detect(folder / "export.csv", card_status=saved(cards, "cards.csv"))
     assert with_status.cards_at_risk["card"].to_list() == kept
     assert with_status.suspects.equals(result.suspects)
+    assert any("cards.csv lacks" in note for note in with_status.notes)
 
 
 def test_a_card_that_was_closed_later_is_still_listed_as_of_a_day_before(export):
