@@ -94,13 +94,13 @@ def _importance(boosted: Method) -> str:
 
 def _overall(results: pl.DataFrame) -> str:
     headline = pl.when(ordered_by="top1").then("top1").otherwise("average_precision")
-    means = results.group_by("method").agg(headline.mean(), pl.mean("alerted", "innocent_alert", "seconds"))
+    means = results.group_by("method").agg(headline.mean(), pl.mean("alerted", "innocent_alert"))
     rows = []
-    for method, rate, alerted, innocent, seconds in means.sort("top1", "method", descending=True).rows():
+    for method, rate, alerted, innocent in means.sort("top1", "method", descending=True).rows():
         met = verdict(innocent <= MOST_INNOCENT_ALERTS) if method == "scan" else ""
         shares = [tables.number(share, ".1%") for share in (alerted, innocent)]
-        rows.append([method, f"{rate:.2f}", *shares, met, f"{seconds:.2f}"])
-    return table(["method", ">mean", ">breaches alerted", ">innocent alerts", "target", ">seconds a world"], rows)
+        rows.append([method, f"{rate:.2f}", *shares, met])
+    return table(["method", ">mean", ">breaches alerted", ">innocent alerts", "target"], rows)
 
 
 def _faint(result: Screening) -> str:

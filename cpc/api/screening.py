@@ -53,7 +53,10 @@ class Screening(ReportedResult):
 
     @property
     def results(self) -> pl.DataFrame:
-        """A row for each method and scenario. A measure has three columns, as `top1`, `top1_low` and `top1_high`."""
+        """A row for each method and scenario. A measure has three columns, as `top1`, `top1_low` and `top1_high`.
+
+        The row with `reference` is llr-told: llr, told the true dates of the fraud.
+        """
         return flat.results_table(self.leaderboard)
 
     @property

@@ -52,14 +52,18 @@ def _standing(variant: Variant | OwnData, rows: list[Row]) -> str:
         result = f"has an average precision of {value:.2f} over {worlds}"
     sentence = f"{variant.label}: {leader['method']} {result}"
     if close := [row for row in rivals if not (row["behind_leader"] and row["behind_leader"]["clear"])]:
-        names = ", ".join(_with_what_it_takes(row, "breaches" if is_own else "worlds") for row in close)
-        return f"{sentence}. It can't be told apart from {names}."
+        return f"{sentence}. {_too_close(close, 'breaches' if is_own else 'worlds')}"
     return f"{sentence}, clearly ahead of the others." if rivals else f"{sentence}."
 
 
-def _with_what_it_takes(row: Row, unit: str) -> str:
-    needed = row["behind_leader"] and row["behind_leader"]["worlds_needed"]
-    return f"{row['method']} (that would take about {needed:,} {unit})" if needed else f"{row['method']} (tied)"
+def _too_close(rows: list[Row], unit: str) -> str:
+    names, needed = [], []
+    for row in rows:
+        count = row["behind_leader"] and row["behind_leader"]["worlds_needed"]
+        names.append(row["method"] if count else f"{row['method']} (tied)")
+        needed.append(count or 0)
+    sentence = f"It can't be told apart from {' or '.join(names)}"
+    return f"{sentence}; about {max(needed):,} {unit} would tell." if any(needed) else f"{sentence}."
 
 
 def _false_alerts(label: str, rows: list[Row]) -> str:
