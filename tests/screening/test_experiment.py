@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from contextlib import closing
 
 import polars as pl
@@ -36,7 +37,7 @@ def test_the_leaderboard_is_fair_and_the_same_for_any_workers(tmp_path):
     def by_size(transactions):
         return transactions.group_by("merchant").agg(score=-pl.len().cast(pl.Int64)).collect()
 
-    one, two = (screen("scan", guess, flat, by_size, worlds=3, threads=threads, as_of=True) for threads in (1, 2))
+    one, two = (screen("scan", guess, flat, by_size, threads=threads, as_of=True) for threads in (1, 2))
     assert [row | {"seconds": None} for row in one.values()] == [row | {"seconds": None} for row in two.values()]
     assert (one["scan"]["top1"]["mean"], one["scan"]["false_alerts"]["mean"], one["scan"]["cards"]) == (1, 0, 300)
     assert 5 <= one["scan"]["days_to_detection"]["mean"] <= 30
@@ -123,15 +124,20 @@ def test_trials_of_a_newer_format_are_refused_and_kept(tmp_path):
 def test_the_ids_of_one_shop_count_as_one():
     scenario = load_scenario("changed-id", {"consumers.count": 1000, "identity.new_ids": 1})
     world = generate_world(scenario, 0)
-    with closing(LoadedWorld.of(world, 0)) as stage:
-        guilty = [str(merchant) for merchant in stage.breaches["merchants"][0]]
-        innocent = next(shop for shop in stage.shops.values() if shop not in guilty)
-        ids = [merchant for merchant, shop in stage.shops.items() if shop == innocent]
+    with closing(LoadedWorld.of(world, 0)) as loaded:
+        guilty = [str(merchant) for merchant in loaded.breaches["merchants"][0]]
+        in_data = loaded.engine.query("SELECT DISTINCT CAST(merchant AS VARCHAR) FROM loaded").to_series().to_list()
+        shops = {
+            merchant: loaded.shops[merchant]
+            for merchant in sorted(set(in_data).intersection(loaded.shops) - set(guilty))
+        }
+        [(innocent, _)] = Counter(shops.values()).most_common(1)
+        ids = [merchant for merchant, shop in shops.items() if shop == innocent]
         assert len(ids) > 1 and len(guilty) > 1
-        assert stage.merchants <= 4000 < world.transactions["merchant"].n_unique()
+        assert loaded.merchants <= 4000 < world.transactions["merchant"].n_unique()
         for last in guilty:
             listed = pl.DataFrame({"merchant": [*ids, last]}).with_columns(score=-pl.int_range(pl.len()))
-            assert stage.judge(find_method(lambda _, listed=listed: listed), 5)["reciprocal_rank"] == 1 / 2
+            assert loaded.judge(find_method(lambda _, listed=listed: listed), 5)["reciprocal_rank"] == 1 / 2
 
 
 def test_a_sweep_and_a_race():
