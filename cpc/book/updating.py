@@ -226,11 +226,16 @@ def _odds_now(case: Sighting, ranking: Ranking) -> wording.Row:
 
 
 def _what_moved(before: wording.Row, now: wording.Row) -> str:
-    """A change of place. Windows and a group's list of merchants move too often to be worth a note."""
+    """A change of place, or of whether it has ended. Other dates and a group's merchants move too often to note."""
 
     def place(suspect: wording.Row) -> object:
         if suspect["kind"] == "group":
             return suspect["group_column"], suspect["group"]
         return set(suspect["merchants"]), set(suspect["terminals"] or ())
 
-    return "" if place(before) == place(now) else f"It now points to {wording.suspect_label(now)}."
+    notes = [] if place(before) == place(now) else [f"It now points to {wording.suspect_label(now)}."]
+    if now["still_open"] and not before["still_open"]:
+        notes.append(f"It had seemed to end on {before['window_end']}, but may still be running.")
+    elif before["still_open"] and not now["still_open"]:
+        notes.append(f"It now seems to have ended on {now['window_end']}.")
+    return " ".join(notes)

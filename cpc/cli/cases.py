@@ -20,7 +20,7 @@ def say_case(case: wording.Row, heading: str, style: str) -> None:
     say(f"{heading}: {wording.suspect_label(case)}", style)
     is_weighed = case["status"] in ("open", "faded") and case["probability"] is not None
     odds = f"Probability of a leak: {wording.percent(case['probability'])}. " if is_weighed else ""
-    say(f"   {odds}Leak window: {wording.window(case)}.")
+    say(f"   {odds}Leak window: {wording.window(case)}. {wording.date_ranges(case)}".rstrip())
     say(f"   {wording.evidence(case)} {wording.pattern(case)}".rstrip())
 
 

@@ -114,6 +114,8 @@ def window(row: Row) -> str:
         return ""
     if row.get("still_open"):
         return f"{row['window_start']} onward"
+    if row["window_start"] == row["window_end"]:
+        return f"{row['window_start']} only"
     return f"{row['window_start']} to {row['window_end']}"
 
 

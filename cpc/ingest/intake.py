@@ -42,7 +42,8 @@ class Intake:
             self.frauds_set_aside[reason] = frauds
 
     def notes(self) -> list[str]:
-        notes = [self.set_aside_note(reason) for reason in self.set_aside]
+        # `keep_known_by` has its own note on the rows after --as-of.
+        notes = [self.set_aside_note(reason) for reason in self.set_aside if reason != "after_as_of"]
         if self.without_merchant:
             notes.append(
                 f"No merchant is given in {counted(self.without_merchant, 'row')}. "
