@@ -19,7 +19,7 @@ from cpc.intervals import mean_interval
 from cpc.report.tables import ranged
 from cpc.seeds import derive
 
-CONSUMERS, QUARTERS, SEASONS, EVERY = 4_000, 8, 4, 7
+CONSUMERS, QUARTERS, SEASONS, EVERY = 4_000, 18, 10, 7
 MOST_FALSE_QUARTERS, LEAST_LEAD_DAYS, MOST_TIME, MOST_MEGABYTES = 0.1, 10, 0.5, 1_500
 NEVER = LAST_RUN + timedelta(EVERY)  # a breach that a method misses counts as found at the next run
 
