@@ -16,7 +16,7 @@ from cpc.scenario.settings import Scenario
 
 WORLDS, FAINT_WORLDS, TRAINING_WORLDS, TUNING_WORLDS = 4, 20, 220, 44
 MOST_CARDS = 6_000
-MOST_INNOCENT_ALERTS = 0.05
+MOST_INNOCENT_ALERTS = 0.02
 SUITE = ("dunning", "issuer", "skimmer", *trap_names())
 FAINT = {"skimmer": 12, "pump-skimmer": 7, "web-skimmer": 10}  # the victims in each
 
