@@ -18,8 +18,9 @@ from benchmarks.scan_trials import Trial
 from benchmarks.writing import table, verdict, write_report
 from cpc.scenario.catalogue import trap_names
 from cpc.tables import Array
+from cpc.text import counted
 
-TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS, PEER_WORLDS = 2, 8, 10, 15, 8
+TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS, PEER_WORLDS = 1, 10, 3, 21, 6
 HARD_TRAPS = ("busy-cards", "tiny-merchant", "neighbours")
 BANDS = (0, 0.05, 0.3, 0.7, 0.95, 1)
 _WANTED = 0.8  # the share of worlds
@@ -35,7 +36,7 @@ class Skimmer(NamedTuple):
     more_victims: tuple[float, float]  # and that of the further worlds, on which only the published methods run
 
 
-SKIMMERS = (Skimmer("pump-skimmer", 5, 7, 28, (3, 10), (10, 40)), Skimmer("web-skimmer", 10, 14, 18, (5, 18), (18, 70)))
+SKIMMERS = (Skimmer("pump-skimmer", 5, 7, 32, (3, 10), (10, 40)), Skimmer("web-skimmer", 10, 14, 22, (5, 18), (18, 70)))
 
 
 def over_worlds(pool: Executor, trial: Callable[[int], Any], worlds: int) -> list[Any]:
@@ -65,14 +66,28 @@ def with_range(found: Sequence[Trial], measure: str) -> str:
     most, rng = max(trial["victims"] for trial in found), np.random.default_rng(0)
     resampled = [needed(rng.choice(np.array(found), len(found)), measure) for _ in range(_RESAMPLES)]
     figures = [needed(found, measure), *np.quantile(resampled, [0.1, 0.9], method="nearest")]
-    return "{} ({} to {})".format(*(f"{figure:.1f}" if figure < math.inf else f"over {most}" for figure in figures))
+    return "{} ({} to {})".format(*(_shown(figure, most) for figure in figures))
+
+
+def _shown(victims: float, most: float) -> str:
+    return f"{victims:.1f}" if victims < math.inf else f"over {most}"
+
+
+def _verdict_on(worlds: int, enough: int, met: bool) -> str:
+    """A miss shows in any sample, but a small one can't show that a target is met."""
+    return "too few worlds" if met and worlds < enough else verdict(met)
 
 
 def skimmer_rows(skimmer: Skimmer, found: dict[str, list[Trial]]) -> Iterator[list[str]]:
     for measure, words, wanted in (("top1", "ranks first", skimmer.first_at), ("alerted", "alerts", skimmer.alert_at)):
         ours, limit = needed(found["scan"], measure), needed(found["limit"], measure)
         yield [f"`scan` {words}", with_range(found["scan"], measure), f"at most {wanted}", verdict(ours <= wanted)]
-        yield ["... by expected victims", f"{needed(found['scan'], measure, 'expected'):.1f}", "", ""]
+        yield [
+            "... by expected victims",
+            _shown(needed(found["scan"], measure, "expected"), skimmer.victims[1]),
+            "",
+            "",
+        ]
         is_near = ours <= 1.3 * limit and ours < math.inf
         yield [f"the limit {words}", with_range(found["limit"], measure), "`scan` within 1.3x", verdict(is_near)]
     for given, times in (("all rows", 4), ("told the mode", 1)):
@@ -86,9 +101,10 @@ def skimmer_rows(skimmer: Skimmer, found: dict[str, list[Trial]]) -> Iterator[li
 def by_victims(skimmer: Skimmer, found: list[Trial]) -> Iterator[list[object]]:
     """The plain counts behind the curve."""
     edges = [0, skimmer.first_at * 4 // 5, skimmer.first_at, skimmer.alert_at, max(one["victims"] for one in found) + 1]
+    measures = ("top1", "alerted", "innocent_alert")
     for low, high in pairwise(edges):
         if inside := [trial for trial in found if low <= trial["victims"] < high]:
-            counts = [f"{sum(trial[measure] for trial in inside):.0f}" for measure in ("top1", "alerted")]
+            counts = [f"{sum(trial[measure] for trial in inside):.0f}" for measure in measures]
             yield [skimmer.scenario, f"{low} to {high - 1}", len(inside), *counts]
 
 
@@ -114,7 +130,7 @@ def skimmers(pool: Executor, runs: list[Trial]) -> list[str]:
         f"{', '.join(f'`{peer}`' for peer in trials.PEERS)}, which also ran on {PEER_WORLDS} worlds with larger leaks. "
         "Told the mode, it sees only the rows in the entry mode that leaked.",
         table(["scenario", "measure", ">victims", "target", ""], targets),
-        table(["scenario", "victims", ">worlds", ">`scan` ranks first", ">`scan` alerts"], counts),
+        table(["scenario", "victims", ">worlds", ">`scan` ranks first", ">alerts", ">alerts an innocent"], counts),
     ]
 
 
@@ -136,15 +152,15 @@ def traps(pool: Executor, runs: list[Trial]) -> list[str]:
                 *rates,
                 aim,
                 *innocent,
-                verdict(innocent[0] <= 0.05 * worlds and innocent[1] <= 0.05 * TRAP_WORLDS),
+                _verdict_on(worlds, 20, innocent[0] <= 0.05 * worlds and innocent[1] <= 0.05 * TRAP_WORLDS),
             ]
         )
     share = mean(runs, "innocent_alert")
     return [
         "## Traps",
         f"The three hard traps have their own size, and the others at most {trials.FEWER_CARDS:,} cards. "
-        f"{TRAP_WORLDS} worlds of each are also run without the breach. With so few, one innocent alert can miss the "
-        "target of 5% for a trap, and none does not prove it.",
+        f"Each is also run on {counted(TRAP_WORLDS, 'world')} with no breach. "
+        "With so few, one innocent alert can miss the target of 5% for a trap, and none does not prove it.",
         table(
             ["scenario", ">worlds", ">first", ">alerted", "80%", ">innocent alerts: with", ">without", "5%"],
             rows,
@@ -195,7 +211,7 @@ def priors(pool: Executor) -> list[str]:
         "## Halving or doubling one prior",
         f"On {PRIOR_WORLDS} worlds of 4,000 cards with a faint skimmer, the source ranks first in {usual:.2f}. Of "
         f"{len(rates)} changes, these move that: {', '.join(moved) or 'none'}. "
-        f"The target, at most 0.1, is {verdict(is_steady)}.",
+        f"The target, at most 0.1, has this result: {_verdict_on(PRIOR_WORLDS, 10, is_steady)}.",
     ]
 
 
