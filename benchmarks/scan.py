@@ -20,7 +20,7 @@ from cpc.scenario.catalogue import trap_names
 from cpc.tables import Array
 from cpc.text import counted
 
-TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS, PEER_WORLDS = 1, 10, 3, 21, 6
+TRAP_WORLDS, HARD_TRAP_WORLDS, PRIOR_WORLDS, FORECAST_WORLDS, PEER_WORLDS = 3, 10, 3, 21, 6
 HARD_TRAPS = ("busy-cards", "tiny-merchant", "neighbours")
 BANDS = (0, 0.05, 0.3, 0.7, 0.95, 1)
 _WANTED = 0.8  # the share of worlds
