@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import numba
 import psutil
 
-from cpc.cli import detect
+import cpc
+from cpc.cli import leaks
 from cpc.compiled import kernel
 from cpc.screening.workers import memory_of
 
@@ -28,11 +29,11 @@ def test_a_glob_stays_one_input(rows, saved, tmp_path):
     assert f"Read {len(rows):,} transactions" in subprocess.run(command, capture_output=True, text=True).stdout
 
 
-def test_the_card_file_is_not_called_private_on_windows(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(detect, "run", lambda *_: None)
+def test_the_card_file_is_not_called_private_on_windows(rows, tmp_path, monkeypatch, capsys):
+    result = cpc.detect(rows)
     for name, is_private in (("posix", True), ("nt", False)):
-        monkeypatch.setattr(detect, "os", SimpleNamespace(name=name))
-        detect.command("export.csv", out=tmp_path)
+        monkeypatch.setattr(leaks, "os", SimpleNamespace(name=name))
+        leaks.say_written(result, tmp_path, as_json=False)
         assert ("only by its owner" in capsys.readouterr().out) == is_private
 
 

@@ -43,10 +43,19 @@ def name_parts(merchants: pl.DataFrame) -> pl.DataFrame:
     letters = pl.col("words").str.replace_all(r"\d+", "").str.replace_all(" ", "", literal=True)
     return parts.with_columns(letters=letters.replace("", None)).with_columns(
         letters_rank=pl.col("letters").rank("dense"),
-        store=pl.coalesce(pl.col("words").str.extract(number) for number in _STORE_NUMBERS).str.strip_chars_start("0"),
+        store=_store_number(),
         is_cut=_fill_their_field(merchants["name"]),
         place=_places(merchants["region"]),
     )
+
+
+def _store_number() -> pl.Expr:
+    """A leading number is part of the name, as in 7 ELEVEN, unless the same letters follow several numbers."""
+    words = pl.col("words")
+    leading = words.str.extract(r"^(\d+)")
+    varies = leading.min().over("letters") != leading.max().over("letters")
+    numbers = [*(words.str.extract(number) for number in _STORE_NUMBERS), pl.when(varies).then(leading)]
+    return pl.coalesce(numbers).str.strip_chars_start("0")
 
 
 def spaced(text: pl.Expr) -> pl.Expr:

@@ -61,7 +61,8 @@ def test_the_overlaps_agree_with_a_count_of_all_pairs():
 
 
 def test_row_order_and_spelling_change_nothing(source, profile):
-    respelled = source.reverse().with_columns(pl.col("card", "merchant").str.reverse())
+    merchant = "M-" + pl.col("merchant").str.strip_prefix("Shop ").str.reverse() + "7"  # still an id, and not a name
+    respelled = source.reverse().with_columns(pl.col("card").str.reverse(), merchant=merchant)
     assert cpc.profile(respelled, threads=1).profile == profile.profile
 
 
