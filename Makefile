@@ -9,8 +9,10 @@ demo: $(UV)
 	@$(RUN) cpc detect out/world --top 3 --out out/found
 	@$(RUN) cpc screen dunning --victims 10 --worlds 10 --method scan --method llr-weekly --method smoothed-ratio
 
+# Many tests start cpc as a process, and each would compile its source again where Python writes no bytecode.
 test: $(UV)
-	$(RUN) --extra spark pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(RUN) --extra spark python -m compileall -q cpc
+	OPENBLAS_NUM_THREADS=1 $(RUN) --extra spark pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(UV)
 	$(RUN) --extra spark ruff check .

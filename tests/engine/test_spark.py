@@ -12,11 +12,19 @@ from cpc.engine.base import Compute
 from cpc.engine.opening import open_engine
 from tests.ingest.exports import loader
 
-# The reading tests run here again, with the `load` fixture below.
-from tests.ingest.test_claims import *  # noqa: F403
-from tests.ingest.test_parts import *  # noqa: F403
-from tests.ingest.test_transactions import *  # noqa: F403
-from tests.ingest.test_values import *  # noqa: F403
+# These reading tests run here again, with the `load` fixture below. They are those whose input Spark reads itself,
+# and one for each type of value that DuckDB parses and hands over.
+from tests.ingest.test_transactions import (  # noqa: F401
+    test_a_zoned_time_keeps_its_wall_clock,
+    test_every_format_gives_the_same_table,
+    test_ids_keep_their_zeros_and_digits,
+)
+from tests.ingest.test_values import (  # noqa: F401
+    test_a_second_row_with_the_status_reversed_undoes_the_first,
+    test_columns_that_play_no_role_change_nothing,
+    test_parquet_loads_whatever_its_other_columns_hold,
+    test_refunds_reduce_the_loss_and_expose_no_card,
+)
 from tests.linking.towns import links_of, purchases, shops_in, town
 from tests.worlds import ROOT, honest, run_cpc, with_background
 
