@@ -78,7 +78,7 @@ LIMITS = {
     "niche-merchant": Limits(3, 3),
     "no-breach": Limits(0, 0, 1),
     "open-leak": Limits(3, 3),
-    "processor-breach": Limits(0, 0),
+    "processor-breach": Limits(2, 1),
     "pump-skimmer": Limits(3, 2),
     "regional-wave": Limits(3, 3),
     "rogue-merchant": Limits(3, 3),

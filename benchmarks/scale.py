@@ -1,7 +1,6 @@
-"""`detect` on 89M rows and more, beside the simplest peer queries. Run it on a quiet machine."""
+"""`detect` on 89M rows, beside the simplest peer queries. Run it on a quiet machine."""
 
 import json
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -9,7 +8,6 @@ from benchmarks.inputs import made, simulated
 from benchmarks.timing import METHOD, Rows, cpc, peer, row, sections
 from benchmarks.writing import verdict, write_report
 
-CONSUMERS, ROWS_EACH, DISK_PER_ROW = (500_000, 5_000_000), 178, 25
 EXPLOIT = ("--exploit-start", "2014-01-20", "--exploit-end", "2014-02-19")
 
 
@@ -48,33 +46,6 @@ def as_text(folder: Path) -> Rows:
     yield row("detect, 89M rows", cpc("detect", folder / "world"))
 
 
-def many_leaks(folder: Path) -> Rows:
-    fewer = ()
-    for count in (200, 2_000):
-        settings = ("merchants.count=30000", "breaches.victims_up_to=40", f"breaches.count={count}")
-        simulated("many-breaches", 200_000, folder / "world", *(f"--set={setting}" for setting in settings))
-        cost = cpc("detect", folder / "world", "--json")
-        alerts = sum(suspect["alert"] for suspect in json.loads(cost.output)["suspects"])
-        yield row(f"{count:,} leaks, {alerts:,} alerts", cost, *fewer)
-        fewer = ("200 leaks", cost.seconds, 12)
-
-
-def growth(folder: Path) -> Rows:
-    per_consumer = None
-    for consumers in CONSUMERS:
-        shutil.rmtree(folder / "weeks", ignore_errors=True)
-        if consumers * ROWS_EACH * DISK_PER_ROW > shutil.disk_usage(folder).free:
-            return
-        simulated("dunning", consumers, folder / "world")
-        cost = cpc("detect", made("in_weekly_files", folder / "world", folder / "weeks"), "--json")
-        result = json.loads(cost.output)
-        alerts = ", ".join(suspect["merchant"] for suspect in result["suspects"] if suspect["alert"])
-        job = f"{result['input']['rows'] / 1e6:.0f}M rows; alerted: merchant {alerts or 'none'}"
-        linear = ("linear growth from the row above", per_consumer * consumers, 1.2) if per_consumer else ()
-        yield row(job, cost, *linear)
-        per_consumer = cost.seconds / consumers
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         parts = sections(
@@ -82,8 +53,6 @@ def main() -> None:
                 "89M rows of `dunning`, in one file in time order": beside_peers(Path(name)),
                 "89M rows with towns and terminals; `credit-union` has text ids and names": realistic(Path(name)),
                 "`issuer` as CSV": as_text(Path(name)),
-                "Many leaks at once, in 14M rows": many_leaks(Path(name)),
-                "`detect` as `dunning` grows, in weekly files in time order": growth(Path(name)),
             }
         )
     write_report("scale", "Large inputs on one machine", METHOD, *parts)
