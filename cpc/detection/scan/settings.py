@@ -51,6 +51,7 @@ class Budget:
     promising_rows: int = 3_000_000  # per round
     sites_per_community: int = 4  # on each level, of those that are promising only if a wave there is not one
     rounds: int = 60
+    group_rows: int = 3_000_000  # in all the groups that are weighed, since a group's fits cost far more than a shop's
 
     causes: int = 5_000  # the most that are accepted
     rivals: int = 8  # leaks tried in place of each accepted cause, with half as many other causes

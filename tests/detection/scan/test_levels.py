@@ -9,7 +9,12 @@ import polars as pl
 import pytest
 
 import cpc
+from cpc.detection.protocol import Settings
 from cpc.detection.scan.causes.members import Members
+from cpc.detection.scan.method import scan
+from cpc.detection.scan.search import shortlist
+from cpc.detection.scan.settings import Budget
+from cpc.ingest.standard import engine_on
 from tests.worlds import breached, honest, with_background
 
 MERCHANT, TIME, ROW = pl.col("merchant"), pl.col("timestamp"), pl.int_range(pl.len())
@@ -58,6 +63,14 @@ def test_some_small_shops_of_a_processor_with_large_ones(acquirer):
     named = {int(merchant) for merchant in alert["merchants"]}
     assert len(named & set(SMALL_SHOPS)) >= 0.75 * len(named) >= 6
     assert not named & {0, 1, 2}
+
+
+def test_a_group_beyond_the_budget_is_left_out_and_reported(acquirer, monkeypatch):
+    monkeypatch.setattr(shortlist, "_LARGE_GROUP", 1_000)
+    engine = engine_on(acquirer)
+    within, beyond = (scan(engine, Settings(), budget=Budget(group_rows=rows)) for rows in (10**6, 1_000))
+    assert "group" in within.suspects.filter("alert")["kind"] and not within.notes
+    assert "group" not in beyond.suspects["kind"] and "large group" in beyond.notes[0]
 
 
 def test_row_order_spelling_and_threads_change_no_group(acquirer):

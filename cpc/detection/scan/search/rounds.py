@@ -21,9 +21,15 @@ from cpc.detection.scan.search.known import KnownBreach, accept_known
 from cpc.detection.scan.search.merging import merge_nested_leaks
 from cpc.detection.scan.search.prefilter import Prefilter
 from cpc.detection.scan.search.selection import Selection
-from cpc.detection.scan.search.shortlist import promising_sites, underrated_sites, with_wider_sites
+from cpc.detection.scan.search.shortlist import (
+    promising_sites,
+    unaffordable_groups,
+    underrated_sites,
+    with_wider_sites,
+)
 from cpc.detection.scan.settings import Budget, Priors
 from cpc.tables import Array
+from cpc.text import counted
 
 _CROWD = 3  # after a round finds this many leaks, fainter ones may have been crowded off its shortlist
 _SPARE = 10  # some of the merchants that are weighed turn out to be findings, or shops of a listed group
@@ -65,8 +71,10 @@ class Search:
     def run(self) -> None:
         sites, selection, budget = self.portfolio.sites, self.selection, self.budget
         prefilter = Prefilter(self.portfolio, selection.model.intervals, budget.prefilter_rows)
-        shortlist = self._first_shortlist(prefilter)
+        shortlist, left_out = self._first_shortlist(prefilter), np.zeros(len(sites), bool)
         for _ in range(budget.rounds):
+            too_large = unaffordable_groups(sites, shortlist, self.scores, self.listed & ~left_out, budget)
+            self.listed[too_large] = left_out[too_large] = True
             if not shortlist:
                 break
             before = selection.model
@@ -89,6 +97,12 @@ class Search:
                     "may be missing. Pass the alerts as --known, or narrow the data with --where."
                 )
         merge_nested_leaks(selection)
+        if left_out.any():
+            self.notes.append(
+                f"The search left out {counted(int(left_out.sum()), 'large group')} of merchants, at its limit of "
+                f"{budget.group_rows:,} purchases in groups, so a leak across one may be missing. Their merchants "
+                "were still searched one by one. Narrow the data with --where to weigh them."
+            )
         if selection.is_full:
             self.notes.append(
                 f"The search stopped at its limit of {budget.causes:,} leaks and other causes, so leaks may be "

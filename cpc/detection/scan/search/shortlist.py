@@ -55,6 +55,15 @@ def underrated_sites(sites: Sites, scores: Array, listed: Array, budget: Budget)
     ]
 
 
+def unaffordable_groups(sites: Sites, shortlist: list[int], scores: Array, weighed: Array, budget: Budget) -> list[int]:
+    """The shortlist's large groups for which those already weighed leave no room. The best scores go first."""
+    rows, is_large = sites.column("n"), _is_large_group(sites)
+    wanted = [site for site in set(shortlist) if is_large[site]]
+    wanted.sort(key=lambda site: (-scores[site], site))
+    affordable = _within(np.array(wanted, int), rows, budget.group_rows - rows[weighed & is_large].sum())
+    return [site for site in wanted if site not in affordable]
+
+
 def with_wider_sites(sites: Sites, shortlist: list[int], listed: Array) -> list[int]:
     """A terminal is weighed beside its shop, and a shop beside all the ids that are linked to it."""
     shops = sites.shop_of_site[shortlist]
