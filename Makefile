@@ -10,9 +10,10 @@ demo: $(UV)
 	@$(RUN) cpc screen dunning --victims 10 --worlds 10 --method scan --method llr-weekly --method smoothed-ratio
 
 # Many tests start cpc as a process, and each would compile its source again where Python writes no bytecode.
+# The two workers fill two cores, so more threads would only wait.
 test: $(UV)
 	$(RUN) --extra spark python -m compileall -q cpc
-	OPENBLAS_NUM_THREADS=1 $(RUN) --extra spark pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(RUN) --extra spark pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(UV)
 	$(RUN) --extra spark ruff check .

@@ -1,3 +1,5 @@
+import gc
+
 import polars as pl
 import pytest
 
@@ -5,6 +7,8 @@ import cpc
 from cpc.engine.base import Compute
 from tests.ingest.exports import loader
 from tests.worlds import SHARED, card_number, small_world
+
+gc.set_threshold(200_000)  # as the command line does
 
 
 @pytest.fixture(scope="session")

@@ -169,10 +169,10 @@ def test_the_run_records_priors_and_budget(rows):
     assert (settings["priors"]["leaks"], settings["budget"]["causes"]) == (0.5, 5_000)
 
 
-@pytest.mark.parametrize("group", [None, "Acquirer BIN"])
-def test_a_clean_credit_union_raises_no_alert(shared, group):
+def test_a_clean_credit_union_raises_no_alert(shared):
     folder = shared / "credit-union/clean"
-    result = cpc.detect(folder / "authorizations.parquet", fraud_reports=folder / "disputes.csv", group=group)
+    result = cpc.detect(folder / "authorizations.parquet", fraud_reports=folder / "disputes.csv")
+    assert result.intake.columns["group"] == "Acquirer BIN"
     assert result.alerts.is_empty()
 
 
