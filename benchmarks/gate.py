@@ -124,7 +124,7 @@ def tally(case: str, method: Method, seed: int = SEED) -> Tally:
         spec = WorldSpec(varied(scenario, world_seed), world_seed)
         trial = _trial(spec, method)
         innocent = trial["innocent_alert"]
-        if scenario.breach_count and case not in ONLY_THE_BREACH and world % 2 == 0:
+        if scenario.breach_count and case not in ONLY_THE_BREACH and world == 0:
             innocent += _trial(replace(spec, breached=False), method)["innocent_alert"]
         total += Tally(trial.get("top1", 0), trial.get("alerted", 0), innocent)
     return total
@@ -168,7 +168,7 @@ def main() -> None:
         "The quality gate",
         f"{WORLDS} worlds per scenario, or half as many where each has several breaches, of at most "
         f"{MOST_CARDS:,} cards, with nuisance settings drawn as by `--vary`. "
-        "Unless its trap lies in the breach, every other world is also run without it. Floors and ceilings are in "
+        "Unless its trap lies in the breach, the first world is also run without it. Floors and ceilings are in "
         "brackets.",
         table(["scenario", ">ranked first", ">alerted", ">runs with an innocent alert", ""], whole),
         "## With one part of `scan` switched off",

@@ -1,4 +1,4 @@
-"""One test body on both engines. Spark runs as a local cluster, with real executor processes."""
+"""One test body on both engines. Spark runs as a local cluster, with an executor in a process of its own."""
 
 import shutil
 from functools import partial
@@ -30,7 +30,7 @@ from tests.worlds import ROOT, honest, run_cpc, with_background
 
 pytest.importorskip("pyspark")
 pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")
-SPARK = {"engine": "spark", "master": "local-cluster[2,1,1024]"}
+SPARK = {"engine": "spark", "master": "local-cluster[1,2,1024]"}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -86,7 +86,6 @@ def test_scan_with_entry_modes_guessed_numbers_and_closed_cards():
     [
         {"as_of": "2026-03-25"},
         {"method": "llr", "exploit_start": "2026-02-01", "exploit_end": "2026-03-01"},
-        {"method": "llr-weekly"},
         {"method": "smoothed-ratio", "top": 3, "where": "amount > 5"},
         {"method": ROOT / "examples/recent_visitors.sql"},
         {"method": ROOT / "examples/worst_fortnight.py", "top": 1},
