@@ -112,7 +112,7 @@ class Cases(ReportedResult):
         write_leak_files(folder, self.conclusion, leaks, self.evidence, self.cards_at_risk, self.reissue_cost, "case")
 
     def _content(self) -> dict[str, Any]:
-        cases = self.cases.to_dicts()
+        cases, stakes = self.cases.to_dicts(), self.stakes
         for row in cases:
             row["entry_modes"] = row["entry_modes"] and row["entry_modes"].split(", ")
             row["history"] = self.history.filter(case=row["case"]).drop("case").to_dicts()
@@ -121,8 +121,8 @@ class Cases(ReportedResult):
             "conclusion": self.conclusion,
             "cases": cases,
             "cleared_leads": self.cleared_leads.select("date", "merchant", "name", "group", "note").to_dicts(),
-            "cards_at_risk": {"reissue": self.stakes.reissue, "watch": self.stakes.watch},
-            "stakes": vars(self.stakes),
+            "cards_at_risk": {"reissue": stakes.reissue, "watch": stakes.watch},
+            "stakes": vars(stakes),
             "notes": self.notes,
         }
 

@@ -2,7 +2,7 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 lazy import fastexcel
@@ -53,7 +53,7 @@ def at_merchant(cases: list[Case], leads: list[wording.Row], merchant: str) -> C
 
 
 def record_verdict(book: Book, case: Case, is_confirmed: bool, note: str, day: date) -> str:
-    status = "confirmed" if is_confirmed else "cleared"
+    status: Literal["confirmed", "cleared"] = "confirmed" if is_confirmed else "cleared"
     if case.status == status:
         return f"Case {case.number} was {status} already. {add_note(case, note, day) if note else ''}".strip()
     corrected = f", in place of {case.status}" if case.status in ("confirmed", "cleared") else ""
@@ -63,9 +63,9 @@ def record_verdict(book: Book, case: Case, is_confirmed: bool, note: str, day: d
     add_verdict(
         book, RecordedVerdict(case=case.number, suspect=evidence, day=day, is_confirmed=is_confirmed, note=note)
     )
-    case.status = "confirmed" if is_confirmed else "cleared"
+    case.status = status
     case.confirmed_as = case.suspect if is_confirmed else None
-    case.log(day, case.status, note)
+    case.log(day, status, note)
     effect = "keep tracking its victims and cards" if is_confirmed else "look for another source of its victims"
     return f"Case {case.number} is {status}{corrected}. The next run of cpc monitor will {effect}."
 

@@ -44,7 +44,7 @@ def load_transactions(engine: Engine, source: Any, reading: Reading) -> tuple[In
     table = open_transactions(engine, source, reading, notes)
     columns = table.titles()
     engine.titles = {sql_name(role): table.title(role) for role in table.chosen}
-    notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
+    announce_columns(table)
     worker = engine_for(engine, table, reading)
     worker.expect_input(sum(file.text_size for raw in table.raws for file in raw.files))
     carried = columns_to_carry(table) if reading.every_column else []
@@ -90,6 +90,10 @@ def open_transactions(
 ) -> Table:
     form = transactions_form(reading)
     return open_table(engine, form, source, reading.columns, notes, files_set_apart(reading), preferred)
+
+
+def announce_columns(table: Table) -> None:
+    notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in table.titles().items()))
 
 
 def transactions_form(reading: Reading) -> Form:

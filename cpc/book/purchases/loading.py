@@ -28,10 +28,9 @@ from cpc.ingest.long_numbers import long_numbers
 from cpc.ingest.options import Reading
 from cpc.ingest.period import STRAY_GAP_DAYS, period_in, without_strays
 from cpc.ingest.sources.finding import find_files
-from cpc.ingest.transactions import Loading, files_set_apart, with_worlds_claims
+from cpc.ingest.transactions import Loading, announce_columns, files_set_apart, with_worlds_claims
 from cpc.ingest.values.ids import check_masks, check_zeros
 from cpc.masking import LongNumbers
-from cpc.progress import notice
 from cpc.tables import day_number, to_date
 from cpc.text import counted
 
@@ -91,8 +90,7 @@ class Purchases:
         is_first = not inventory.held
         copier.copy(unread)
         if is_first and inventory.held:
-            columns = stored_table(inventory, reading).table.titles()
-            notice("Columns: " + ", ".join(f"{role.replace('_', ' ')} = {names}" for role, names in columns.items()))
+            announce_columns(stored_table(inventory, reading).table)
         self._check_none_emptied(had_rows)
         self._check_no_leap(known_until)
         notes += self._missing_days()
@@ -206,7 +204,7 @@ class Purchases:
         weeks = self.inventory.weeks.values()
         engine.define(
             "stored",
-            f"""SELECT *, (CAST(file_index AS BIGINT) << 40) + file_row_number AS row_id, false AS is_header
+            f"""SELECT *, false AS is_header
                 FROM {read_parquet(self.book, (week.name for week in weeks))}
                 WHERE happened >= DATE '{to_date(self.first_day)}'""",
         )

@@ -33,6 +33,10 @@ class Visits:
     def where(self, kept: Array) -> Visits:
         return self if kept.all() else self.take(kept)
 
+    def during(self, start: int, end: int) -> Visits:
+        """Those from tick `start` to tick `end`, inclusive."""
+        return self.where((start <= self.tick) & (self.tick <= end))
+
     def take(self, rows: Array) -> Visits:
         return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
 

@@ -88,7 +88,7 @@ def fit_stated(stated: StatedLeak, visits: Visits, candidates: Candidates, model
     """The leak around the stated ticks, with a prior of one. It may grow past them, but not over a separate leak."""
     grid, traffic = candidates.leak_grid, candidates.traffic
     cause = _known_leak(stated, visits, candidates)
-    during = visits.where((stated.start <= visits.tick) & (visits.tick <= stated.end))
+    during = visits.during(stated.start, stated.end)
     if len(during) == len(visits):
         return _best_fit(cause, model)
     narrow = _best_fit(replace(cause, visits=during), model)

@@ -73,7 +73,7 @@ def check_cards(tip: Tip, search: Search, settings: Settings) -> Answer:
     explained = round(explained_elsewhere(listed.assessment)[1].sum())
     if not point:
         return Answer(_without_a_place(ranking), missed, explained=explained)
-    inside = point.visits.card[(point.start <= point.visits.tick) & (point.visits.tick <= point.end)]
+    inside = point.visits.during(point.start, point.end).card
     common_point = CommonPoint(point.listed, round(point.expected, 2), len(np.unique(inside)))
     return Answer(ranking, missed, common_point, explained)
 
@@ -89,8 +89,8 @@ def _is_same_breach(fit: Fit, is_listed: Array, model: Model) -> bool:
 
 
 def _at_point(point: Point, is_listed: Array) -> Visits:
-    visits = point.visits
-    return visits.where(is_listed[visits.card] & (point.start <= visits.tick) & (visits.tick <= point.end))
+    visits = point.visits.during(point.start, point.end)
+    return visits.where(is_listed[visits.card])
 
 
 def _with_the_rest(visits: Visits, is_listed: Array, point: Point, search: Search) -> Visits:

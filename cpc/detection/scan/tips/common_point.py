@@ -54,7 +54,7 @@ class CommonPoints:
     def best(self) -> Point | None:
         found = []
         for visits in read_visits(self.portfolio, self._shortlist()):
-            visits = visits.where((self.ticks[0] <= visits.tick) & (visits.tick <= self.ticks[1]))
+            visits = visits.during(*self.ticks)
             share = self.portfolio.sites.column("share")[visits.site]
             for capture, chance in possible_captures(visits.mode).items() if len(visits) else ():
                 everywhere = Point(captured(visits, capture), capture, None, math.log(share * chance))

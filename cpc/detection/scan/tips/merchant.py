@@ -55,7 +55,7 @@ class _Reading(NamedTuple):
 def check_merchant(tip: Tip, site: int, search: Search, settings: Settings) -> Answer:
     portfolio, selection = search.portfolio, search.selection
     ticks = stated_ticks(tip, portfolio)
-    all_visits = [_during(visits, *ticks) for visits in read_visits(portfolio, _sites_within(site, search))]
+    all_visits = [visits.during(*ticks) for visits in read_visits(portfolio, _sites_within(site, search))]
     all_visits = [visits for visits in all_visits if len(visits)]
     if not all_visits:
         return _without_purchases(tip, site, ticks, search)
@@ -140,10 +140,6 @@ def _sites_within(site: int, search: Search) -> list[int]:
     parts = np.flatnonzero((shop != NONE) & (sites.whole[shop] == site))
     parts = parts[np.argsort(-sites.column("n")[parts], kind="stable")][:_MOST_TERMINALS]
     return list(dict.fromkeys([site, *parts.tolist()]))
-
-
-def _during(visits: Visits, start: int, end: int) -> Visits:
-    return visits.where((start <= visits.tick) & (visits.tick <= end))
 
 
 def _tip_causes(tip: Tip, all_visits: list[Visits], grid: Grid, search: Search) -> list[Leak]:
