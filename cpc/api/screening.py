@@ -158,8 +158,9 @@ def screen(
     require(victims is None or "victims" not in sweep, "Give --victims or a sweep of victims, not both.")
     if data is None and background is None:
         for name, value in options.items():
+            is_given = value is not None if name == "links" else bool(value)  # the links may be a frame
             require(
-                not value or name in ComputeOptions.__annotations__,
+                not is_given or name in ComputeOptions.__annotations__,
                 f"--{name.replace('_', '-')} says how to read --data or --background, and neither was given.",
             )
     require(timeout is None or timeout > 0, f"--timeout is {timeout}; give a number of seconds above 0.")
@@ -177,11 +178,6 @@ def screen(
         tuning_worlds=tuning_worlds,
     )
     compute = compute_from(options, InputOptions)
-    is_about_links = options.get("links") is not None or options.get("no_links") or options.get("save_links")
-    require(
-        background is not None or data is not None or not is_about_links,
-        "--links, --no-links and --save-links are for your own transactions. Give them with --background or --data.",
-    )
     Screening.check_out(out, background, data, confirmed)
     journal = Journal.open(None if out is None else Path(out))
 
